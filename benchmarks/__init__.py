@@ -1,0 +1,1 @@
+"""Benchmarks against scikit-learn and scikit-learn-intelex; see docs/benchmarks.md."""

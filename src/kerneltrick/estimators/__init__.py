@@ -1,0 +1,1 @@
+"""The scikit-learn contract: parameters, input checks, attributes, signs and warnings."""

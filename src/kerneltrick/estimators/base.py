@@ -1,0 +1,229 @@
+"""What the five estimators share."""
+
+import copy
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from kerneltrick.estimators import diagnosis, inputs
+from kerneltrick.gram.function import row_count
+from kerneltrick.kernels import Gaussian, Kernel, Linear, Polynomial, Sigmoid
+from kerneltrick.kernels.standard import Constant
+from kerneltrick.model.expansions import AnyKernel, primal_weights
+from kerneltrick.model.machine import Machine
+from kerneltrick.runtime.arrays import Array, Matrix
+from kerneltrick.runtime.memory import cache_bytes
+from kerneltrick.runtime.threads import thread_count
+from kerneltrick.training.dataset import Dataset
+from kerneltrick.training.formulations import Formulation
+from kerneltrick.training.layouts import Layout
+from kerneltrick.training.trainer import Fit, Options, Trainer
+
+C_RANGE = [Interval(Real, 0, None, closed="right")]
+NU_RANGE = [Interval(Real, 0, 1, closed="right")]
+_KERNEL_DEFAULTS = {"gamma": "scale", "degree": 3, "coef0": 0}
+
+
+def _named_kernel(name: str, degree: int, gamma: float, coef0: float) -> Kernel:
+    if name == "rbf":
+        return Gaussian(gamma=gamma) if gamma else Constant(1.0)
+    if name == "poly":
+        return Polynomial(degree, coef0, gamma) if gamma and degree else Constant(coef0**degree)
+    return Sigmoid(gamma, coef0) if gamma else Constant(math.tanh(coef0))
+
+
+class BaseSVM(BaseEstimator, ABC):
+    """Subclasses give a formulation and lay out its problems; fitted state is one `Fit`."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "kernel": [StrOptions({"linear", "poly", "rbf", "sigmoid", "precomputed"}), callable],
+        "degree": [Interval(Integral, 0, None, closed="left")],
+        "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0, None, closed="left")],
+        "coef0": [Interval(Real, None, None, closed="neither")],
+        "tol": [Interval(Real, 0, None, closed="neither")],
+        "shrinking": ["boolean"],
+        "cache_size": [Interval(Real, 0, None, closed="neither"), None],
+        "verbose": ["verbose"],
+        "max_iter": [Interval(Integral, -1, None, closed="left")],
+        "time_limit": [Interval(Real, 0, None, closed="right"), None],
+        "warm_start": ["boolean"],
+        "n_jobs": [
+            Interval(Integral, 1, None, closed="left"),
+            Interval(Integral, None, -1, closed="right"),
+            None,
+        ],
+    }
+    kernel: Any
+    degree: int
+    gamma: float | str
+    coef0: float
+    tol: float
+    shrinking: bool
+    cache_size: float | None
+    verbose: bool
+    max_iter: int
+    time_limit: float | None
+    warm_start: bool
+    n_jobs: int | None
+
+    def _store_parameters(self, arguments: dict[str, Any]) -> None:
+        vars(self).update({name: arguments[name] for name in self._parameter_constraints})
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fit" in vars(self)
+
+    @abstractmethod
+    def _formulation(self) -> Formulation: ...
+
+    @abstractmethod
+    def _prepare(self, y: Any, weight: Array, dataset: Callable[..., Dataset]) -> tuple[Dataset, Layout]:
+        """Check y, make the `dataset(classes=..., targets=...)`, and lay out its problems."""
+
+    def _train(self, trainer: Trainer, options: Options, previous: Fit | None) -> Fit:
+        return trainer.train(options, previous=previous)
+
+    def _public_coef(self, machine: Machine) -> tuple[Array, Array]:
+        """`dual_coef_` and `intercept_`."""
+        coef = np.zeros((machine.terms.sums, len(machine.support)))
+        coef[machine.terms.owners(), machine.terms.positions] = machine.terms.coef
+        return coef, machine.intercept.copy()
+
+    def _fit_to(self, X: Any, y: Any, sample_weight: Any) -> None:
+        started, before = time.monotonic(), dict(vars(self))
+        try:
+            self._validate_params()
+            self._check_kernel_parameters()
+            threads = thread_count(self.n_jobs)
+            is_sparse_matrix = sparse.issparse(X) and get_config().get("sparse_interface") != "sparray"
+            X = self._checked(X, self.kernel, True, threads)
+            has_features = self.kernel != "precomputed" and not _is_function(self.kernel)
+            if has_features and not sparse.issparse(X):
+                X = np.ascontiguousarray(X, dtype=np.float64)
+            weight = inputs.as_weights(sample_weight, row_count(X))
+            data, layout = self._prepare(
+                y, weight, lambda **labels: Dataset(X, has_features, weight, threads, **labels)
+            )
+            kernel = self._resolved_kernel(data)
+            options = Options(
+                tol=float(self.tol),
+                cache_bytes=cache_bytes(self.cache_size),
+                shrinking=bool(self.shrinking),
+                max_steps=2**62 if self.max_iter < 0 else min(int(self.max_iter), 2**62),
+                deadline=started + (self.time_limit or math.inf),
+                verbose=bool(self.verbose),
+            )
+            previous = before.get("_fit") if self.warm_start else None
+            fit = self._train(Trainer(data, kernel, self._formulation(), layout), options, previous)
+            diagnosis.check_separable(fit)
+            self.shape_fit_ = getattr(X, "shape", (len(weight),))
+            self._adopt(fit, sparse.csr_matrix if is_sparse_matrix else sparse.csr_array)
+        except BaseException:
+            # A fit that fails or is interrupted leaves the last model whole.
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+        diagnosis.warn_of_scales(self, data, kernel)
+        diagnosis.warn_of_ending(self, fit)
+        diagnosis.warn_of_degeneracy(fit)
+
+    def _check_kernel_parameters(self) -> None:
+        if not isinstance(self.kernel, Kernel):
+            return
+        for name, default in _KERNEL_DEFAULTS.items():
+            if getattr(self, name) != default:
+                own = ", ".join(f"kernel__{key}" for key in self.kernel.get_params()) or "none"
+                raise ValueError(
+                    f"{name}={getattr(self, name)!r} has no effect when kernel is an object. Set the "
+                    f"kernel's own parameter, as with kernel__{name} or kernel__gamma; "
+                    f"{type(self.kernel).__name__} has: {own}."
+                )
+
+    def _resolved_kernel(self, data: Dataset) -> AnyKernel:
+        if isinstance(self.kernel, Kernel):
+            return copy.deepcopy(self.kernel)
+        if callable(self.kernel) or self.kernel == "precomputed":
+            return self.kernel
+        if self.kernel == "linear":
+            return Linear()
+        if isinstance(self.gamma, str):
+            gamma = data.scale_gamma() if self.gamma == "scale" else 1 / data.X.shape[1]
+        else:
+            gamma = float(self.gamma)
+        return _named_kernel(self.kernel, int(self.degree), gamma, float(self.coef0))
+
+    def _checked(self, X: Any, kernel: Any, reset: bool, threads: int) -> Any:
+        if _is_function(kernel):
+            for name in ("n_features_in_", "feature_names_in_") if reset else ():
+                vars(self).pop(name, None)
+            return inputs.as_objects(X)
+        is_precomputed = isinstance(kernel, str) and kernel == "precomputed"
+        check = inputs.as_kernel_matrix if is_precomputed else inputs.as_features
+        return check(self, X, reset, threads)
+
+    def _adopt(self, fit: Fit, csr: Callable[..., Any]) -> None:
+        machine = fit.machine
+        self._fit = fit
+        self.kernel_ = copy.copy(machine.kernel) if isinstance(machine.kernel, Kernel) else machine.kernel
+        self.support_ = machine.support.astype(np.int32)
+        self.n_support_ = machine.class_sizes.astype(np.int32)
+        has_vectors = isinstance(machine.kernel, Kernel)
+        self.support_vectors_ = machine.vectors if has_vectors else np.empty((0, 0))
+        self.dual_coef_, self.intercept_ = self._public_coef(machine)
+        if sparse.issparse(self.support_vectors_):
+            self.support_vectors_ = csr(self.support_vectors_)
+            rows, count = self.dual_coef_.shape  # Zeros are stored, as scikit-learn does.
+            entries = np.tile(np.arange(count), rows), np.arange(rows + 1) * count
+            self.dual_coef_ = csr((self.dual_coef_.ravel(), *entries), shape=(rows, count))
+        self.solve_report_ = diagnosis.report_of(fit)
+        self.fit_status_ = int(not self.solve_report_.converged)
+        self.n_iter_: Any = int(fit.outcomes["steps"].max())
+
+    @property
+    def _machine(self) -> Machine:
+        if "_fit" not in vars(self):
+            check_is_fitted(self)
+        return self._fit.machine
+
+    def _rows_to_predict(self, X: Any) -> tuple[Any, int]:
+        """X, checked against the fitted state, and the threads to use on it."""
+        kernel = self._machine.kernel
+        threads = 1 if getattr(X, "shape", ())[:1] == (1,) else thread_count(self.n_jobs)
+        return self._checked(X, kernel, False, threads), threads
+
+    @property
+    def coef_(self) -> Matrix:
+        """The weights of a linear kernel, one row per decision function. Read-only."""
+        machine = self._machine
+        if not isinstance(machine.kernel, Linear):
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        coef = primal_weights(machine.vectors, machine.terms) * self._public_sign
+        if sparse.issparse(coef):
+            coef = type(self.support_vectors_)(coef)
+            coef.sort_indices()
+        (coef.data if sparse.issparse(coef) else coef).flags.writeable = False
+        return coef
+
+    @property
+    def _public_sign(self) -> int:
+        """Two-class models are positive for the second class, unlike the machine."""
+        return -1 if len(self._machine.class_sizes) == 2 else 1
+
+
+def _is_function(kernel: Any) -> bool:
+    return callable(kernel) and not isinstance(kernel, Kernel)

@@ -1,0 +1,268 @@
+"""SVC and NuSVC."""
+
+import math
+from collections.abc import Callable
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Hidden, StrOptions
+from sklearn.utils.metaestimators import available_if
+
+from kerneltrick.estimators import inputs
+from kerneltrick.estimators.base import C_RANGE, NU_RANGE, BaseSVM
+from kerneltrick.estimators.docs import with_shared_docs
+from kerneltrick.estimators.textbook import TextbookAttributes
+from kerneltrick.model.machine import Machine
+from kerneltrick.model.pairs import class_pairs, class_scores, packed_coef
+from kerneltrick.runtime.arrays import Array
+from kerneltrick.training.dataset import Dataset
+from kerneltrick.training.formulations import CClassification, Formulation, NuClassification
+from kerneltrick.training.layouts import Layout, pair_layout
+from kerneltrick.training.trainer import Fit, Options, Trainer
+
+
+def _class_weights(choice: Any, classes: Array, totals: Array) -> Array:
+    if choice is None:
+        return np.ones(len(classes))
+    if isinstance(choice, str):
+        present = totals > 0
+        return present * totals.sum() / (present.sum() * np.where(present, totals, 1))
+    for label, weight in choice.items():
+        if not (isinstance(weight, Real) and 0 <= float(weight) < math.inf):
+            raise ValueError(
+                f"class_weight[{label!r}] must be a finite number of at least 0, not {weight!r}."
+            )
+    labels = classes.tolist()
+    missing, unknown = [c for c in labels if c not in choice], set(choice) - set(labels)
+    if missing and unknown:
+        raise ValueError(
+            f"The classes, {missing}, are not in class_weight, whose keys {list(unknown)} are not in y."
+        )
+    return np.array([choice.get(label, 1) for label in labels], dtype=float)
+
+
+def _offers_probabilities(estimator: "BaseClassifier") -> bool:
+    if not estimator._wants_probabilities:
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True
+
+
+class BaseClassifier(TextbookAttributes, ClassifierMixin, BaseSVM):
+    _parameter_constraints: ClassVar = {
+        **BaseSVM._parameter_constraints,
+        "probability": ["boolean", Hidden(StrOptions({"deprecated"}))],
+        "class_weight": [StrOptions({"balanced"}), dict, None],
+        "decision_function_shape": [StrOptions({"ovr", "ovo"})],
+        "break_ties": ["boolean"],
+        "random_state": ["random_state"],
+    }
+    probability: bool | str
+    class_weight: Any
+    decision_function_shape: str
+    break_ties: bool
+    random_state: Any
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to rows X, shape (n, features), and labels y. A weight counts as repeats of its row."""
+        self._fit_to(X, y, sample_weight)
+        return self
+
+    @property
+    def _wants_probabilities(self) -> bool:
+        return self.probability != "deprecated" and bool(self.probability)
+
+    def _prepare(self, y: Any, weight: Array, dataset: Callable[..., Dataset]) -> tuple[Dataset, Layout]:
+        self.classes_, classes = inputs.as_labels(self, y, len(weight))
+        if len(self.classes_) < 2:
+            raise ValueError("The number of classes has to be greater than one; got 1 class.")
+        totals = np.bincount(classes, weight)
+        self.class_weight_ = _class_weights(self.class_weight, self.classes_, totals)
+        present = totals * self.class_weight_ > 0
+        if np.count_nonzero(present) < 2:
+            raise ValueError(self._ONE_CLASS_LEFT)
+        data = dataset(classes=classes)
+        rows = data.gram_rows if data.features is None else None
+        return data, pair_layout(data.classes, self.class_weight_, present, rows)
+
+    _ONE_CLASS_LEFT = (
+        "Invalid input - all samples with positive weights belong to the same class. At least two "
+        "classes need weight."
+    )
+
+    def _train(self, trainer: Trainer, options: Options, previous: Fit | None) -> Fit:
+        def name_of(pair: int) -> str:
+            first, second = (self.classes_[side[pair]] for side in class_pairs(len(self.classes_)))
+            return f"the classes {first} and {second}"
+
+        seed = None
+        if self._wants_probabilities:
+            state = 0 if self.random_state is None else self.random_state
+            seed = int(check_random_state(state).randint(2**31 - 1))
+        return trainer.train(options, name_of, previous, seed)
+
+    def _public_coef(self, machine: Machine) -> tuple[Array, Array]:
+        sign = self._public_sign
+        return sign * packed_coef(machine.terms, machine.class_sizes), sign * machine.intercept + 0.0
+
+    def _adopt(self, fit: Fit, csr: Callable[..., Any]) -> None:
+        super()._adopt(fit, csr)
+        self.n_iter_ = np.zeros(len(self.intercept_), np.int32)
+        self.n_iter_[fit.functions] = np.minimum(fit.outcomes["steps"], 2**31 - 1)
+        calibration = fit.machine.calibration
+        self.probA_ = np.empty(0) if calibration is None else calibration.slope.copy()
+        self.probB_ = np.empty(0) if calibration is None else calibration.offset.copy()
+
+    def _class_scores(self, X: Any, threads: int) -> Array:
+        count = len(self.classes_)
+        return self._machine.decide(X, threads, lambda values: class_scores(values, count), count)
+
+    def decision_function(self, X: Any) -> Array:
+        """Decision values in float64.
+
+        For two classes the shape is (n,), and positive means `classes_[1]`. Otherwise it is
+        (n, classes) for "ovr"; for "ovo" it is (n, pairs), and positive means the pair's first class.
+        """
+        X, threads = self._rows_to_predict(X)
+        if len(self.classes_) == 2:
+            return 0.0 - self._machine.decide(X, threads)[:, 0]
+        if self.decision_function_shape == "ovr":
+            return self._class_scores(X, threads)
+        return self._machine.decide(X, threads)
+
+    def predict(self, X: Any) -> Array:
+        """The class of each row: the one that wins most pairs."""
+        machine = self._machine
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        X, threads = self._rows_to_predict(X)
+        if self.break_ties and len(self.classes_) > 2:
+            return self.classes_[self._class_scores(X, threads).argmax(axis=1)]
+        return self.classes_[machine.classify(X, threads)]
+
+    @available_if(_offers_probabilities)
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each of `classes_`, shape (n, classes). Needs `probability=True`."""
+        calibration = self._machine.calibration
+        if calibration is None:
+            raise NotFittedError("predict_proba is not available when fitted with probability=False")
+        X, threads = self._rows_to_predict(X)
+        return self._machine.decide(X, threads, calibration.probabilities, len(self.classes_))
+
+    @available_if(_offers_probabilities)
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+
+@with_shared_docs
+class SVC(BaseClassifier):
+    """C-support vector classification; several classes are fitted one against one.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The price of a margin error. `math.inf` asks for a hard margin.
+    {kernel_parameters}
+    {classifier_parameters}
+    {solver_parameters}
+
+    Attributes
+    ----------
+    {classifier_attributes}
+    {attributes}
+
+    Examples
+    --------
+    >>> SVC(C=10).fit([[0, 0], [1, 1], [0, 1], [1, 0]], ["a", "a", "b", "b"]).predict([[0.9, 0.1]])
+    array(['b'], dtype='<U1')
+    """
+
+    _parameter_constraints: ClassVar = {**BaseClassifier._parameter_constraints, "C": C_RANGE}
+    C: float
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        probability: bool | str = False,
+        class_weight: Any = None,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        shrinking: bool = True,
+        cache_size: float | None = None,
+        verbose: bool = False,
+        max_iter: int = -1,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store_parameters(locals())
+
+    def _formulation(self) -> Formulation:
+        return CClassification(float(self.C))
+
+
+@with_shared_docs
+class NuSVC(BaseClassifier):
+    """ν-support vector classification; several classes are fitted one against one.
+
+    Parameters
+    ----------
+    nu : float in (0, 1], default=0.5
+        At most this share of rows are margin errors, and at least this share are support vectors.
+    {kernel_parameters}
+    {classifier_parameters}
+    {solver_parameters}
+
+    Attributes
+    ----------
+    {classifier_attributes}
+    {attributes}
+
+    Examples
+    --------
+    >>> NuSVC(nu=0.5, kernel="linear").fit([[0], [1], [3], [4]], [0, 0, 1, 1]).support_
+    array([1, 2], dtype=int32)
+    """
+
+    _parameter_constraints: ClassVar = {**BaseClassifier._parameter_constraints, "nu": NU_RANGE}
+    _ONE_CLASS_LEFT = f"specified nu is infeasible. {BaseClassifier._ONE_CLASS_LEFT}"
+    nu: float
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        probability: bool | str = False,
+        class_weight: Any = None,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        shrinking: bool = True,
+        cache_size: float | None = None,
+        verbose: bool = False,
+        max_iter: int = -1,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store_parameters(locals())
+
+    def _formulation(self) -> Formulation:
+        return NuClassification(float(self.nu))

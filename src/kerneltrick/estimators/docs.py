@@ -1,0 +1,78 @@
+"""The parts of the estimators' docstrings that they have in common."""
+
+from typing import TypeVar
+
+Class = TypeVar("Class", bound=type)
+
+_SECTIONS = {
+    "kernel_parameters": """\
+kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"}, Kernel or callable, default="rbf"
+    A callable takes two batches of rows and returns their matrix of kernel values.
+degree : int, default=3
+    For "poly".
+gamma : {"scale", "auto"} or float, default="scale"
+    For "rbf", "poly" and "sigmoid". "scale" is 1 / (features × the weighted variance of all
+    entries of X), and "auto" is 1 / features.
+coef0 : float, default=0.0
+    For "poly" and "sigmoid".""",
+    "solver_parameters": """\
+tol : float, default=1e-3
+    The largest violation of the optimality conditions, checked in float64.
+shrinking : bool, default=True
+    Whether to set aside rows that seem settled. It changes speed, not the optimum.
+cache_size : float, optional
+    The most MB of kernel values to remember. By default an eighth of memory, up to 2000.
+verbose : bool, default=False
+    Whether to show a progress bar.
+max_iter : int, default=-1
+    The most solver steps for each class pair or target; -1 is no limit.
+time_limit : float, optional
+    Seconds after which to stop, with a usable model and a warning.
+warm_start : bool, default=False
+    Whether to continue from the last fit's solution.
+n_jobs : int, optional
+    Threads. By default all usable cores, within `OMP_NUM_THREADS` and joblib's share.""",
+    "classifier_parameters": """\
+probability : bool, default=False
+    Whether to calibrate `predict_proba`, by Platt scaling on five folds.
+class_weight : dict or "balanced", optional
+    A factor on each class's sample weights. "balanced" equalises their totals.
+decision_function_shape : {"ovr", "ovo"}, default="ovr"
+    For three or more classes: a score per class, or a value per pair.
+break_ties : bool, default=False
+    Whether a tied vote goes to the highest "ovr" score, not the first class.
+random_state : int or RandomState, optional
+    Seeds the calibration folds. None gives the same folds every time.""",
+    "attributes": """\
+support_ : ndarray of shape (m,)
+    The training row of each support vector, grouped by class.
+support_vectors_ : ndarray or CSR matrix of shape (m, features)
+    Empty for a precomputed or callable kernel.
+n_support_ : ndarray
+    Their count in each class, or in all.
+dual_coef_ : ndarray or CSR matrix of shape (classes - 1, m), or (targets, m)
+intercept_ : ndarray of shape (pairs,), or (targets,)
+coef_ : ndarray or CSR matrix
+    For a linear kernel only.
+kernel_ : Kernel, callable or "precomputed"
+    The kernel that was used, with `gamma` worked out.
+solve_report_ : SolveReport
+    The status, violation, duality gap and work done.
+n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
+    As in scikit-learn; `n_iter_` counts this solver's steps.""",
+    "classifier_attributes": """\
+classes_, class_weight_ : ndarray of shape (classes,)
+alpha_, b_, margin_, w_
+    For two classes: the textbook's f(x) = w·Φ(x) - b = Σ αᵢ yᵢ k(xᵢ, x) - b.""",
+}
+
+
+def with_shared_docs(estimator: Class) -> Class:
+    """Fill in the `{sections}` of a class's docstring."""
+    if estimator.__doc__:
+        lines = estimator.__doc__.splitlines()
+        indent = next(line for line in lines if line.strip() == "Parameters").partition("P")[0]
+        for name, text in _SECTIONS.items():
+            indented = text.replace("\n", "\n" + indent)
+            estimator.__doc__ = estimator.__doc__.replace(f"{{{name}}}", indented)
+    return estimator

@@ -1,0 +1,1 @@
+"""Kernel values without labels: blocks of the Gram matrix, and its products with vectors."""

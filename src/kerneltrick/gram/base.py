@@ -1,0 +1,102 @@
+"""The interface through which the solver and fitted models reach kernel values."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from kerneltrick.runtime.arrays import Array
+
+BLOCK_PADDING = 16
+"""The rows of a square block are padded to a multiple of this many values, for whole vectors."""
+
+
+def padded(size: Any) -> Any:
+    return -(-size // BLOCK_PADDING) * BLOCK_PADDING
+
+
+class Terms(NamedTuple):
+    """Several weighted sums of kernel values, in compressed rows.
+
+    Sum `s` has the terms `offsets[s]:offsets[s + 1]`, in ascending order of `positions`.
+    """
+
+    offsets: Array
+    positions: Array
+    coef: Array
+
+    @classmethod
+    def single(cls, coef: Array) -> Terms:
+        return cls(np.array([0, len(coef)]), np.arange(len(coef)), coef)
+
+    @property
+    def sums(self) -> int:
+        return len(self.offsets) - 1
+
+    def owners(self) -> Array:
+        """The sum that each term belongs to."""
+        return np.arange(self.sums).repeat(self.offsets[1:] - self.offsets[:-1])
+
+    def matrix(self, width: int) -> Any:
+        return csr_array((self.coef, self.positions, self.offsets), shape=(self.sums, width))
+
+
+class Gram(ABC):
+    """The Gram matrix K of some rows, which is never held whole. Rows go by their indices.
+
+    A product gives two numbers per target: the sum Σ c·K, and its magnitude Σ |c·K|, from which
+    its rounding error is bounded. Results never depend on `threads`.
+    """
+
+    dtype: np.dtype[Any] = np.dtype(np.float64)
+    cost: float
+    """The rough price of one value, in processor cycles."""
+    is_thread_safe = True
+    is_positive_semidefinite = False
+
+    @abstractmethod
+    def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
+        """Write K[sources[i], targets] to `out[slots[i]]`."""
+
+    def square(self, rows: Array, out: Array, threads: int) -> None:
+        """Write K[rows, rows] to `out`, and zeros to any further columns."""
+        out[:, len(rows) :] = 0
+        self.block(rows, rows, out, np.arange(len(rows)), threads)
+
+    def squares(self, rows: Array, offsets: Array) -> Array:
+        """The padded `square` of each segment of `rows`, one after another."""
+        sizes = np.diff(offsets) * padded(np.diff(offsets))
+        out = np.empty(sizes.sum(), self.dtype)
+        pieces = zip(np.split(rows, offsets[1:-1]), np.split(out, sizes.cumsum()[:-1]), strict=True)
+        for segment, block in pieces:
+            if len(segment):
+                self.square(segment, block.reshape(len(segment), -1), 1)
+        return out
+
+    @abstractmethod
+    def add_product(
+        self, sources: Array, coef: Array, targets: Array, out: Array, threads: int
+    ) -> None:
+        """Add `coef @ K[sources, targets]` to `out[0]`, and its magnitude to `out[1]`."""
+
+    def rough(self) -> Gram:
+        """The same matrix in float32 if that is cheaper and can be trusted, or else itself."""
+        return self
+
+    def rounding_error(self, rows: Array) -> tuple[Any, Any]:
+        """(a, b): a product at each row is off by at most a × its magnitude + b × Σ |c|.
+
+        In float64 this is the noise that any recomputation would have.
+        """
+        return 4 * np.finfo(np.float64).eps, 0.0
+
+    def lengths(self, rows: Array) -> Array | float:
+        """An upper bound on √K[i, i] for each row; infinite if K may be indefinite."""
+        return np.inf
+
+    def caching(self, rows: Array, budget: int) -> Gram:
+        """The same values, for `rows` only, remembering up to `budget` bytes of them if it pays."""
+        return self

@@ -1,0 +1,122 @@
+"""A bounded cache of kernel rows, for kernels that cost more to compute than to read."""
+
+from typing import Any
+
+import numpy as np
+
+from kerneltrick.gram.base import Gram
+from kerneltrick.gram.microkernels import CHUNK
+from kerneltrick.gram.stored import add_rows, gather
+from kerneltrick.runtime.arrays import Array
+from kerneltrick.runtime.jit import jit
+
+_OVERFLOW_VALUES = 2**22
+"""Values computed at a time for rows that find no room."""
+
+
+class CachedGram(Gram):
+    """Remembers K[source, rows] for the sources of products.
+
+    Values and the order of sums are those of the matrix that it wraps, bit for bit, so a fit does
+    not depend on the size of its cache. Use it from one thread at a time.
+    """
+
+    is_thread_safe = False
+
+    def __init__(self, inner: Gram, rows: Array, budget: int) -> None:
+        self.dtype, self.cost = inner.dtype, inner.cost
+        self.is_positive_semidefinite = inner.is_positive_semidefinite
+        self._inner, self._rows = inner, rows
+        capacity = min(len(rows), budget // (len(rows) * self.dtype.itemsize))
+        self._store = np.empty((capacity, len(rows)), self.dtype)  # Pages are taken as they fill.
+        self._column = np.empty(rows.max() + 1, np.int64)
+        self._column[rows] = np.arange(len(rows))
+        self._slot = np.full(len(rows), -1)
+        self._owner = np.full(capacity, -1)
+        self._last_use = np.zeros(capacity, np.int64)
+        self._filled = self._clock = 0
+
+    def _vacate(self, count: int) -> Array:
+        """Up to `count` slots: empty ones, and then those that have long been unused.
+
+        Plain LRU would drop every row just before its turn when the solver cycles through more
+        rows than fit.
+        """
+        capacity = len(self._store)
+        empty = np.arange(self._filled, min(capacity, self._filled + count))
+        stale = empty[:0]
+        if len(empty) < count:
+            stale = np.flatnonzero(self._last_use[: self._filled] < self._clock - 3 * capacity - count)
+            stale = stale[np.argsort(self._last_use[stale])[: count - len(empty)]]
+            self._slot[self._owner[stale]] = -1
+        self._filled += len(empty)
+        return np.concatenate([empty, stale])
+
+    def _fetch(self, sources: Array, threads: int) -> Array:
+        """The slot of each source, or -1 where there is no room for it."""
+        wanted = self._column[sources]
+        slots = self._slot[wanted]
+        self._clock += len(sources)
+        self._last_use[slots[slots >= 0]] = self._clock
+        missing = np.unique(wanted[slots < 0])
+        vacant = self._vacate(len(missing))
+        if len(vacant):
+            missing = missing[: len(vacant)]
+            self._inner.block(self._rows[missing], self._rows, self._store, vacant, threads)
+            self._slot[missing], self._owner[vacant] = vacant, missing
+            self._last_use[vacant] = self._clock
+        return self._slot[wanted]
+
+    def add_product(
+        self, sources: Array, coef: Array, targets: Array, out: Array, threads: int
+    ) -> None:
+        slots, columns = self._fetch(sources, threads), self._column[targets]
+        coef, total = coef.astype(self.dtype), np.zeros_like(out)
+        step = len(sources) + 1
+        if slots.min(initial=0) < 0:
+            step = CHUNK * (1 + _OVERFLOW_VALUES // (CHUNK * len(targets) + 1))
+        for start in range(0, len(sources), step):
+            part = slice(start, start + step)
+            missing = np.flatnonzero(slots[part] < 0)
+            extra = np.empty((len(missing), len(targets)), self.dtype)
+            if len(missing):
+                places = np.arange(len(missing))
+                self._inner.block(sources[part][missing], targets, extra, places, threads)
+                slots[part][missing] = ~places
+            add_rows(self._store, extra, slots[part], coef[part], columns, total, threads)
+        out += total
+
+    def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
+        self._inner.block(sources, targets, out, slots, threads)
+
+    def square(self, rows: Array, out: Array, threads: int) -> None:
+        columns = self._column[rows]
+        slots = self._slot[columns]
+        known, unknown = np.flatnonzero(slots >= 0), np.flatnonzero(slots < 0)
+        if 4 * len(known) < len(rows):
+            self._inner.square(rows, out, threads)
+            return
+        out[:, len(rows) :] = 0
+        gather(self._store, slots[known], columns, out, known, threads)
+        if len(unknown):
+            corner = np.empty((len(unknown), len(unknown)), self.dtype)
+            self._inner.square(rows[unknown], corner, threads)
+            _complete(out, known, unknown, corner)
+
+    def rounding_error(self, rows: Array) -> tuple[Any, Any]:
+        return self._inner.rounding_error(rows)
+
+    def lengths(self, rows: Array) -> Array | float:
+        return self._inner.lengths(rows)
+
+
+@jit
+def _complete(square: Array, known: Array, unknown: Array, corner: Array) -> None:
+    """Fill the unknown rows of a symmetric matrix, from its known rows and their own corner."""
+    for first in range(0, len(known), 16):  # Sixteen rows at a time stay in the cache.
+        for i in unknown:
+            for j in known[first : first + 16]:
+                square[np.uint64(i), np.uint64(j)] = square[np.uint64(j), np.uint64(i)]
+    for a in range(len(unknown)):
+        for b in range(len(unknown)):
+            square[np.uint64(unknown[a]), np.uint64(unknown[b])] = corner[a, b]

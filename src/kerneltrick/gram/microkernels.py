@@ -1,0 +1,136 @@
+"""The innermost loops, generated for the target processor, the precision and the kernel.
+
+A *panel* holds a few target rows, feature by feature, so that each vector lane is one target.
+Source rows stream past it, a *chunk* at a time. A tile is the chunk × panel block of kernel values:
+a metric loop fills it, the kernel's formula maps it in place, and it is summed or copied out while
+it is still in the first-level cache. A panel is either `panel_width` wide or, for a few targets,
+one register.
+"""
+
+import enum
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import kerneltrick.runtime.elementary  # noqa: F401
+from kerneltrick.runtime.simd import (
+    REGISTER_BYTES,
+    REGISTERS,
+    Variable,
+    branches,
+    fma,
+    inlined,
+    native,
+    steps,
+)
+
+CHUNK = 48
+PANEL_BYTES = min(256, 8 * REGISTER_BYTES)
+# Six sources by this many registers of targets use three quarters of the register file.
+_TILE_ROWS = 6
+_TILE_REGISTERS = REGISTERS // 8
+_STREAM_REGISTERS = 4
+
+
+class Method(enum.Enum):
+    """How a metric is computed."""
+
+    PRODUCT = enum.auto()
+    EXPANSION = enum.auto()
+    """‖x‖² + ‖z‖² - 2 x·z: as cheap as a product, but it cancels when the norms are large."""
+    DIFFERENCE = enum.auto()
+    """Σ (x - z)², for dense rows."""
+
+
+def _dense(method: Method, tile: Any, width: int, *arguments: Any) -> None:
+    values, _, starts, _, features, sources, count, panel, finish = arguments
+    lanes = min(width, _TILE_REGISTERS * tile.lanes)
+    for first in steps(0, count, _TILE_ROWS):
+        members = [sources[np.minimum(first + i, count - 1)] for i in range(_TILE_ROWS)]
+        rows = [values + starts[member] for member in members]
+        for lane in steps(0, count.like(width), lanes):
+            sums = [Variable(tile.constant(0, lanes)) for _ in rows]
+            for k in steps(0, features):
+                z = panel.load(lane * features + k * lanes, lanes)
+                for row, total in zip(rows, sums, strict=True):
+                    x, y = (z - row[k],) * 2 if method is Method.DIFFERENCE else (z, row[k])
+                    total.value = fma(x, y, total.value)
+            for i, (member, total) in enumerate(zip(members, sums, strict=True)):
+                tile[(first + i) * width + lane] = finish(total.value, member, lane)
+
+
+def _sparse(method: Method, tile: Any, width: int, *arguments: Any) -> None:
+    values, columns, starts, slots, _, sources, count, panel, finish = arguments
+    for i in steps(0, count):
+        member = sources[i]
+        total = Variable(tile.constant(0, width))
+        for entry in steps(starts[member], starts[member + 1]):
+            z = panel.load(slots[columns[entry]].widened() * width, width)
+            total.value = fma(z, values[entry], total.value)
+        tile[i * width] = finish(total.value, member, 0)
+
+
+def strip_width(dtype: Any) -> int:
+    """A dense panel is stored as strips of this many lanes, each feature by feature."""
+    return _TILE_REGISTERS * REGISTER_BYTES // np.dtype(dtype).itemsize
+
+
+@functools.cache
+def metric_loop(dtype: Any, is_sparse: bool, method: Method) -> int:
+    """The address of the function that fills a tile with metric values."""
+
+    def trace(tile: Any, width: Any, norms: Any, panel_norms: Any, *arguments: Any) -> None:
+        def finish(total: Any, member: Any, lane: Any) -> Any:
+            if method is not Method.EXPANSION:
+                return total
+            return fma(total, -2, panel_norms.load(lane, total.lanes) + norms[member])
+
+        for is_narrow in branches(width == tile.lanes):
+            known_width = tile.lanes if is_narrow else PANEL_BYTES // tile.itemsize
+            (_sparse if is_sparse else _dense)(method, tile, known_width, *arguments, finish)
+
+    rows = [dtype, np.int32, np.int64, np.int32, int]
+    return native(trace, [dtype, int, dtype, dtype, *rows, np.int64, int, dtype])
+
+
+@functools.cache
+def formula_loop(dtype: Any, function: Callable[..., Any], constants: Any, count: int) -> int:
+    """The address of the function that maps a tile in place, by a formula of `count` numbers."""
+
+    def trace(tile: Any, size: Any, numbers: Any) -> None:
+        lanes = _STREAM_REGISTERS * tile.lanes
+        parameters = [*constants, *(numbers[i] for i in range(count))]
+        for at in steps(0, size, lanes):
+            tile[at] = function(tile.load(at, lanes), *parameters)
+
+    return native(trace, [dtype, int, dtype])
+
+
+@inlined
+def add_terms(
+    tile: Any,
+    width: Any,
+    origin: Any,
+    positions: Any,
+    coef: Any,
+    first: Any,
+    last: Any,
+    sums: Any,
+    magnitudes: Any,
+    at: Any,
+) -> None:
+    """Add terms `first:last`, whose positions count from the tile's `origin`, to float64 totals.
+
+    It reads and writes whole multiples of four registers, whatever the width.
+    """
+    lanes = _STREAM_REGISTERS * tile.lanes
+    for lane in steps(0, width, lanes):
+        total, magnitude = Variable(tile.constant(0, lanes)), Variable(tile.constant(0, lanes))
+        for term in steps(first, last):
+            product = tile.load((positions[term] - origin) * width + lane, lanes) * coef[term]
+            total.value += product
+            magnitude.value += abs(product)
+        for out, part in ((sums, total), (magnitudes, magnitude)):
+            out[at + lane] = out.load(at + lane, lanes) + part.value.widened()

@@ -1,0 +1,142 @@
+"""Dense and sparse rows in the one form that compiled code reads, and passes over them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
+
+from kerneltrick.runtime.arrays import Array, Matrix, read_only
+from kerneltrick.runtime.jit import jit
+from kerneltrick.runtime.threads import for_ranges
+
+_SPARSE_DENSITY = 0.33
+"""Below this share of non-zeros, the sparse tile beats the dense one."""
+_NO_COLUMNS = read_only(np.empty(0, np.int32))
+_NO_CENTRE = np.empty(0)
+
+
+class Rows(NamedTuple):
+    """Row `i` is `values[starts[i]:starts[i + 1]]`; if sparse, those stand in `columns`."""
+
+    values: Array
+    columns: Array
+    starts: Array
+    width: int
+    is_sparse: bool
+
+
+def rows_of(X: Matrix) -> Rows:
+    """A view of a C-ordered array or a canonical CSR matrix."""
+    count, width = X.shape
+    if isinstance(X, np.ndarray):
+        starts = np.arange(count + 1) * width
+        return Rows(read_only(X.reshape(-1)), _NO_COLUMNS, starts, width, False)
+    columns = read_only(np.ascontiguousarray(X.indices, np.int32))
+    values = read_only(np.ascontiguousarray(X.data))
+    return Rows(values, columns, X.indptr.astype(np.int64), width, True)
+
+
+@jit
+def _count_nonzeros(dense: Rows, counts: Array, start: int, stop: int) -> None:
+    for row in range(start, stop):
+        count = 0
+        for value in dense.values[dense.starts[row] : dense.starts[row + 1]]:
+            count += value != 0
+        counts[row] = count
+
+
+@jit
+def _compress(
+    dense: Rows, values: Array, columns: Array, starts: Array, start: int, stop: int
+) -> None:
+    for row in range(start, stop):
+        entry, end, column = np.uint64(starts[row]), np.uint64(starts[row + 1]), 0
+        source = dense.values[dense.starts[row] :]
+        while entry < end:  # Branch-free: a zero is written, and then overwritten.
+            value = source[np.uint64(column)]
+            values[entry], columns[entry] = value, column
+            entry += np.uint64(value != 0)
+            column += 1
+
+
+def compressed(dense: Rows, threads: int) -> Rows:
+    count, cycles = len(dense.starts) - 1, 3 * len(dense.values)
+    starts = np.zeros(count + 1, np.int64)
+    for_ranges(lambda a, b: _count_nonzeros(dense, starts[1:], a, b), count, cycles, threads)
+    starts = starts.cumsum()
+    values, columns = np.empty(starts[-1]), np.empty(starts[-1], np.int32)
+    for_ranges(lambda a, b: _compress(dense, values, columns, starts, a, b), count, cycles, threads)
+    return Rows(read_only(values), read_only(columns), starts, dense.width, True)
+
+
+def in_best_layout(X: Matrix, threads: int) -> Matrix:
+    """X as an array or as CSR, whichever its density suits, whatever it came in."""
+    limit = _SPARSE_DENSITY * X.shape[0] * X.shape[1]
+    if sparse.issparse(X):
+        return X if np.count_nonzero(X.data) < limit or not limit else X.toarray()
+    step = 1 + X.size // 2**21  # A large array is judged from a sample of its rows.
+    if np.count_nonzero(X[::step] != 0) * step >= limit:
+        return X
+    rows = compressed(rows_of(X), threads)
+    fits = rows.starts[-1] < 2**31  # SciPy would otherwise widen the columns to match.
+    starts = rows.starts.astype(np.int32) if fits else rows.starts
+    return sparse.csr_array((rows.values, rows.columns, starts), shape=X.shape)
+
+
+def used_columns(X: Matrix) -> Array | None:
+    """The columns that hold entries, if most of a very wide sparse matrix is empty."""
+    if isinstance(X, np.ndarray) or X.shape[1] <= max(2**16, X.nnz):
+        return None
+    return np.unique(X.indices)
+
+
+def narrowed(X: Matrix, columns: Array) -> Matrix:
+    """Only `columns` of X, and a last one with the length of what each row has elsewhere.
+
+    Inner products with and distances to rows that lie within `columns` stay as they were.
+    """
+    X = sparse.coo_array(X)
+    position = np.searchsorted(columns, X.col)
+    kept = np.append(columns, -1)[position] == X.col
+    rest = np.sqrt(np.bincount(X.row[~kept], X.data[~kept] ** 2, X.shape[0]))
+    others = np.flatnonzero(rest)
+    row = np.concatenate([X.row[kept], others])
+    column = np.concatenate([position[kept], np.full(len(others), len(columns))])
+    values = np.concatenate([X.data[kept], rest[others]])
+    return sparse.csr_array((values, (row, column)), shape=(X.shape[0], len(columns) + 1))
+
+
+@jit
+def _convert(rows: Rows, centre: Array, values: Array, start: int, stop: int) -> None:
+    for row in range(start, stop):
+        source = rows.values[rows.starts[row] : rows.starts[row + 1]]
+        target = values[rows.starts[row] :]
+        for k in range(len(source)):
+            target[k] = source[k] - centre[k] if len(centre) else source[k]
+
+
+@jit
+def _squared_norms(rows: Rows, norms: Array, start: int, stop: int) -> None:
+    for row in range(start, stop):
+        # Four sums take turns, so that no addition waits for the one before.
+        a = b = c = d = 0.0
+        source = rows.values[rows.starts[row] : rows.starts[row + 1]]
+        for k in range(len(source)):
+            a, b, c, d = b, c, d, a + np.float64(source[k]) ** 2
+        norms[row] = (a + b) + (c + d)
+
+
+def squared_norms(rows: Rows, threads: int) -> Array:
+    norms = np.empty(len(rows.starts) - 1)
+    for_ranges(lambda a, b: _squared_norms(rows, norms, a, b), len(norms), len(rows.values), threads)
+    return norms
+
+
+def converted(rows: Rows, dtype: DTypeLike, centre: Array | None, threads: int) -> Rows:
+    """`rows - centre`, rounded to `dtype`. Only dense rows take a centre."""
+    values = np.empty(len(rows.values), dtype)
+    origin = _NO_CENTRE if centre is None else centre
+    count = len(rows.starts) - 1
+    for_ranges(lambda a, b: _convert(rows, origin, values, a, b), count, 2 * len(values), threads)
+    return rows._replace(values=read_only(values))

@@ -1,0 +1,198 @@
+"""The Gram matrix of a built-in kernel, computed tile by tile whenever it is needed."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kerneltrick.gram import microkernels, tiles
+from kerneltrick.gram.base import Gram, Terms, padded
+from kerneltrick.gram.cache import CachedGram
+from kerneltrick.gram.microkernels import CHUNK, PANEL_BYTES, Method
+from kerneltrick.gram.rows import Rows, compressed, converted, rows_of, squared_norms
+from kerneltrick.kernels.base import Kernel, Metric
+from kerneltrick.runtime.arrays import Array, Matrix, offsets_of
+from kerneltrick.runtime.simd import REGISTER_BYTES
+from kerneltrick.runtime.threads import for_ranges
+
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_UNIT = 2.0**-24
+_CACHING_COST = 6.0
+"""Cycles per value above which reading it back from memory beats computing it again."""
+_MIRRORING_COST = 3.0
+_EXPANSION_REACH = {FLOAT32: 2, FLOAT64: 16}
+"""The largest squared norm, in horizons, at which ‖x‖² + ‖z‖² - 2 x·z keeps enough digits."""
+
+
+class TiledGram(Gram):
+    """K for the rows of X, which also evaluates sums over those rows at new ones."""
+
+    def __init__(
+        self, kernel: Kernel, X: Matrix, threads: int, dtype: np.dtype[Any] = FLOAT64
+    ) -> None:
+        self.dtype = dtype
+        self.is_positive_semidefinite = kernel.is_positive_semidefinite
+        self._kernel, self._X, self._threads = kernel, X, threads
+        self._by_distance = kernel.metric is Metric.SQUARED_DISTANCE
+        self._is_sparse = sparse.issparse(X)
+        is_centred = self._by_distance and dtype == FLOAT32 and not self._is_sparse and len(X)
+        self._centre = X.mean(axis=0) if is_centred else None
+        self._points = self.place(X, threads)
+        self._largest_norm = float(self._points.norms.max(initial=0))
+
+        cancels = self._largest_norm > _EXPANSION_REACH[dtype] * kernel.horizon
+        self._method = Method.EXPANSION if self._by_distance else Method.PRODUCT
+        if self._by_distance and cancels and not self._is_sparse:
+            self._method = Method.DIFFERENCE
+        formula = kernel.formula()
+        self._plan = tiles.Plan(
+            microkernels.metric_loop(dtype, self._is_sparse, self._method),
+            microkernels.formula_loop(
+                dtype, formula.function, formula.constants, len(formula.numbers)
+            ),
+            np.array(formula.numbers, dtype),
+            microkernels.strip_width(dtype),
+            self._by_distance and cancels and self._is_sparse and dtype == FLOAT64,
+        )
+        entries = len(self._points.rows.values) / max(1, X.shape[0])
+        # A large sparse panel lives in the second-level cache, which halves its rate.
+        per_entry = 1 if self._is_sparse and X.shape[1] > 128 else 0.5
+        self.cost = (per_entry * entries + 8) * dtype.itemsize / REGISTER_BYTES
+
+    def place(self, Z: Matrix, threads: int) -> tiles.Points:
+        """Rows in this matrix's layout, origin and precision."""
+        rows: Rows = rows_of(Z.toarray() if sparse.issparse(Z) and not self._is_sparse else Z)
+        if self._is_sparse and not rows.is_sparse:
+            rows = compressed(rows, threads)
+        if self.dtype == FLOAT64:
+            return tiles.Points(rows, squared_norms(rows, threads))
+        rows = converted(rows, self.dtype, self._centre, threads)
+        with np.errstate(over="ignore"):
+            return tiles.Points(rows, squared_norms(rows, threads).astype(self.dtype))
+
+    def _cover(
+        self, sources: Array, targets: Array, out: Array, slots: Array, threads: int, mirrors: bool
+    ) -> None:
+        places, flat = slots * out.shape[1], out.reshape(-1)
+
+        def cover(start: int, stop: int) -> None:
+            if mirrors:  # Equal areas of the triangle, from equal ranges.
+                start, stop = (_triangle_cut(at, len(targets)) for at in (start, stop))
+            segment = np.array([[0, len(sources), start, stop, 0]])
+            tiles.blocks(self._plan, self._points, sources, places, targets, segment, flat, mirrors)
+
+        cycles = len(sources) * len(targets) * (self.cost / (1 + mirrors) + 0.5)
+        for_ranges(cover, len(targets), cycles, threads, PANEL_BYTES // self.dtype.itemsize)
+
+    def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
+        self._cover(sources, targets, out, slots, threads, mirrors=False)
+
+    def square(self, rows: Array, out: Array, threads: int) -> None:
+        out[:, len(rows) :] = 0
+        self._cover(rows, rows, out, np.arange(len(rows)), threads, self.cost > _MIRRORING_COST)
+
+    def squares(self, rows: Array, offsets: Array) -> Array:
+        first, last = offsets[:-1], offsets[1:]
+        places = offsets_of(padded(last - first).repeat(last - first))
+        segments = np.array([first, last, first, last, first]).T.copy()
+        out = np.zeros(places[-1], self.dtype)
+        mirrors = self.cost > _MIRRORING_COST
+        tiles.blocks(self._plan, self._points, rows, places, rows, segments, out, mirrors)
+        return out
+
+    def _add_sums(
+        self, sources: Array, terms: Terms, z: tiles.Points, targets: Array, out: Array, threads: int
+    ) -> None:
+        terms = Terms(terms.offsets, terms.positions, terms.coef.astype(self.dtype, copy=False))
+
+        def add(start: int, stop: int) -> None:
+            part = targets[start:stop]
+            tiles.product(self._plan, self._points, sources, terms, z, part, out, start)
+
+        cycles = len(targets) * ((len(sources) + 16) * self.cost + len(terms.coef) / 4)
+        for_ranges(add, len(targets), cycles, threads, PANEL_BYTES // self.dtype.itemsize)
+
+    def add_product(
+        self, sources: Array, coef: Array, targets: Array, out: Array, threads: int
+    ) -> None:
+        self._add_sums(sources, Terms.single(coef), self._points, targets, out[:, None], threads)
+
+    @functools.cached_property
+    def _all_rows(self) -> Array:
+        return np.arange(self._X.shape[0])
+
+    def evaluate(self, terms: Terms, z: tiles.Points, threads: int) -> Array:
+        """Sums over all of this matrix's rows and their magnitudes: shape (2, sums, placed rows)."""
+        out = np.zeros((2, terms.sums, len(z.norms)))
+        self._add_sums(self._all_rows, terms, z, np.arange(len(z.norms)), out, threads)
+        return out
+
+    @functools.cached_property
+    def largest_value(self) -> float:
+        """The size of the largest kernel value, which is not finite if float64 overflows."""
+        metrics = np.array([-1.0, 0.0, 1.0]) * self._largest_norm
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = self._kernel.formula()(4 * abs(metrics) if self._by_distance else metrics)
+        return float(abs(values).max())
+
+    @functools.cached_property
+    def _rough(self) -> TiledGram:
+        sizes = [self._largest_norm, self.largest_value, *filter(None, self._plan.numbers)]
+        in_range = all(1e-12 < abs(size) < 1e24 for size in sizes) and self.largest_value < 1e12
+        if not in_range or self._kernel.rounding_error(0.0, 0.0, _UNIT) is None:
+            return self
+        rough = TiledGram(self._kernel, self._X, self._threads, FLOAT32)
+        relative, _ = rough.error_at(rough._points.norms.mean(keepdims=True))
+        return rough if np.all(relative < 2e-3) else self
+
+    def rough(self) -> TiledGram:
+        return self._rough
+
+    @functools.cached_property
+    def _depth(self) -> float:
+        """How far rounding errors grow over one inner product: they add like a random walk."""
+        terms = int(np.diff(self._points.rows.starts).max(initial=1))
+        return min(terms, 1 + math.sqrt(terms))
+
+    def error_at(self, squared_norms: Array) -> tuple[Any, Any]:
+        """`rounding_error` in float32, for targets with these squared norms."""
+        x, z = np.sqrt(squared_norms, dtype=float), math.sqrt(self._largest_norm)
+        with np.errstate(over="ignore", invalid="ignore"):
+            if not self._by_distance:
+                reach, error = x * z, (self._depth + 2) * x * z
+            else:
+                # Sources past the horizon contribute next to nothing, however wrong.
+                near = np.minimum(z, x + math.sqrt(self._kernel.horizon))
+                reach = np.minimum((x + near) ** 2, self._kernel.horizon)
+                error = 2 * np.sqrt(reach) * (x + near)  # From rounding the rows themselves.
+                if self._method is Method.DIFFERENCE:
+                    error += (self._depth + 2) * reach
+                else:
+                    error += 2 * (self._depth * x * near + x**2 + near**2)
+            bounds = self._kernel.rounding_error(reach, _UNIT * error, _UNIT)
+        assert bounds is not None
+        return bounds[0] + (math.sqrt(CHUNK) + 2) * _UNIT, bounds[1]
+
+    def rounding_error(self, rows: Array) -> tuple[Any, Any]:
+        if self.dtype == FLOAT64:
+            return super().rounding_error(rows)
+        return self.error_at(self._points.norms[rows])
+
+    def lengths(self, rows: Array) -> Array | float:
+        if not self.is_positive_semidefinite:
+            return np.inf
+        metric = np.zeros(1) if self._by_distance else self._points.norms[rows].astype(float)
+        return np.sqrt(self._kernel.formula()(metric))
+
+    def caching(self, rows: Array, budget: int) -> Gram:
+        return CachedGram(self, rows, budget) if self.cost > _CACHING_COST else self
+
+
+def _triangle_cut(at: int, size: int) -> int:
+    """The column that leaves the share `at / size` of a lower triangle to its left."""
+    cut = size * (1 - math.sqrt(1 - at / size))
+    return size if at == size else min(size, round(cut / 64) * 64)

@@ -1,0 +1,1 @@
+"""What was learned: support vectors, decision values, votes and probabilities."""

@@ -1,0 +1,122 @@
+"""Weighted sums of kernel values between support vectors and new rows, for each kind of kernel."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from kerneltrick.gram.base import Terms
+from kerneltrick.gram.function import BLOCK_VALUES, KernelFunction, checked_block, take
+from kerneltrick.gram.linear import centred
+from kerneltrick.gram.rows import in_best_layout, narrowed, used_columns
+from kerneltrick.gram.tiled import TiledGram
+from kerneltrick.kernels import Kernel, Linear
+from kerneltrick.runtime.arrays import Array, Matrix
+
+AnyKernel: TypeAlias = Kernel | KernelFunction | Literal["precomputed"]
+
+_BLOCK_ENTRIES = 2**19
+"""Features and sums held at a time by each thread."""
+
+
+def _rows(Z: Matrix, rows: slice | Array) -> Matrix:
+    if isinstance(Z, np.ndarray):
+        return np.ascontiguousarray(Z[rows], dtype=np.float64)
+    is_whole = isinstance(rows, slice) and rows.stop - rows.start == Z.shape[0]
+    return Z if is_whole else Z[rows]
+
+
+class Expansion(ABC):
+    cycles_per_row: float
+    block_rows: int
+    """How many rows to evaluate at a time."""
+    is_thread_safe = True
+
+    @abstractmethod
+    def sums(self, Z: Any, rows: slice | Array) -> Array:
+        """The sums at some rows of Z, in float64: shape (sums, rows)."""
+
+
+class TiledExpansion(Expansion):
+    def __init__(self, kernel: Kernel, vectors: Matrix, terms: Terms, threads: int) -> None:
+        self._columns = used_columns(vectors)
+        X = in_best_layout(self._narrowed(vectors), threads)
+        self._gram, self._terms = TiledGram(kernel, X, threads), terms
+        self.cycles_per_row = X.shape[0] * self._gram.cost / 2 + len(terms.coef) / 4 + X.shape[1] / 8
+        entries = X.size / max(1, X.shape[0]) if sparse.issparse(vectors) else vectors.shape[1]
+        self.block_rows = max(64, int(_BLOCK_ENTRIES / (2 * terms.sums + entries)))
+
+    def _narrowed(self, Z: Matrix) -> Matrix:
+        return Z if self._columns is None else narrowed(Z, self._columns)
+
+    def sums(self, Z: Any, rows: slice | Array) -> Array:
+        placed = self._gram.place(self._narrowed(_rows(Z, rows)), 1)
+        return self._gram.evaluate(self._terms, placed, 1)[0]
+
+    @property
+    def can_estimate(self) -> bool:
+        return self._gram.rough() is not self._gram
+
+    def estimates(self, Z: Any, rows: slice | Array) -> tuple[Array, Array, Array, Array]:
+        """The sums in float32, their magnitudes, and each row's two factors of `rounding_error`."""
+        gram = self._gram.rough()
+        placed = gram.place(self._narrowed(_rows(Z, rows)), 1)
+        sums, magnitudes = gram.evaluate(self._terms, placed, 1)
+        zeros = np.zeros(len(placed.norms))
+        relative, absolute = gram.error_at(placed.norms)
+        return sums, magnitudes, relative + zeros, absolute + zeros
+
+
+def primal_weights(vectors: Matrix, terms: Terms) -> Matrix:
+    """w = Σ c x for each sum, without the cancellation that a far-off origin would cause."""
+    moved, centre = centred(vectors)
+    coef = terms.matrix(vectors.shape[0])
+    total = coef.sum(axis=1)
+    total[abs(total) <= 1e-9 * abs(coef).sum(axis=1)] = 0  # The equality constraint, exactly.
+    if not sparse.issparse(vectors):
+        return coef @ moved + total[:, None] * centre
+    return coef @ moved + sparse.csr_array(total[:, None]) @ sparse.csr_array(centre[None])
+
+
+class LinearExpansion(Expansion):
+    is_thread_safe = False  # BLAS brings threads of its own.
+
+    def __init__(self, vectors: Matrix, terms: Terms) -> None:
+        weights = primal_weights(vectors, terms)
+        self._weights = weights.toarray() if sparse.issparse(weights) else weights
+        entries = 1 if sparse.issparse(vectors) else vectors.shape[1]
+        self.cycles_per_row = terms.sums * entries
+        self.block_rows = max(64, _BLOCK_ENTRIES // (terms.sums + entries))
+
+    def sums(self, Z: Any, rows: slice | Array) -> Array:
+        return np.ascontiguousarray((_rows(Z, rows) @ self._weights.T).T)
+
+
+class BlockExpansion(Expansion):
+    """For kernel values that come from the user, as a matrix or from a function."""
+
+    def __init__(self, kernel: AnyKernel, vectors: Any, support: Array, terms: Terms) -> None:
+        self._kernel, self._vectors, self._support = kernel, vectors, support
+        self._coef = terms.matrix(len(support))
+        self.is_thread_safe = not callable(kernel)
+        self.cycles_per_row = 4 * len(support) + len(terms.coef)
+        self.block_rows = max(1, BLOCK_VALUES // max(len(support), terms.sums))
+
+    def sums(self, Z: Any, rows: slice | Array) -> Array:
+        if not callable(self._kernel):
+            return self._coef @ Z[rows].take(self._support, axis=1).T
+        indices = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
+        if not len(self._support):
+            return np.zeros((self._coef.shape[0], len(indices)))
+        return self._coef @ checked_block(self._kernel, take(Z, indices), self._vectors).T
+
+
+def expansion_for(
+    kernel: AnyKernel, vectors: Any, support: Array, terms: Terms, threads: int
+) -> Expansion:
+    if not isinstance(kernel, Kernel):
+        return BlockExpansion(kernel, vectors, support, terms)
+    if isinstance(kernel, Linear) and terms.sums * vectors.shape[1] <= max(2**24, 4 * vectors.size):
+        return LinearExpansion(vectors, terms)
+    return TiledExpansion(kernel, vectors, terms, threads)

@@ -1,0 +1,108 @@
+"""A fitted support vector machine."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kerneltrick.gram.base import Terms
+from kerneltrick.gram.function import row_count
+from kerneltrick.model.expansions import AnyKernel, Expansion, TiledExpansion, expansion_for
+from kerneltrick.model.pairs import vote
+from kerneltrick.model.probability import Calibration
+from kerneltrick.runtime.arrays import Array
+from kerneltrick.runtime.threads import for_ranges
+
+_EXACT = np.empty(0)
+_ESTIMATED_ROWS = 32
+"""Fewer rows than this do not repay a float32 pass before the float64 one."""
+
+
+@dataclass
+class Machine:
+    """Decision functions f_s(z) = Σ coef × k(vector, z) + intercept[s] on shared support vectors.
+
+    There is one function for each pair of classes or each target. Rows are evaluated in blocks,
+    so memory does not grow with their number.
+    """
+
+    kernel: AnyKernel
+    vectors: Any
+    """The support vectors, grouped by class; None if the kernel is precomputed."""
+    support: Array
+    """The training row of each."""
+    class_sizes: Array
+    """How many belong to each class; one count if there are no classes."""
+    terms: Terms
+    intercept: Array
+    calibration: Calibration | None = None
+    _expansion: Expansion | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_expansion": None}  # It holds addresses of compiled code.
+
+    def _prepared(self, threads: int) -> Expansion:
+        if self._expansion is None:
+            self._expansion = expansion_for(
+                self.kernel, self.vectors, self.support, self.terms, threads
+            )
+        return self._expansion
+
+    def _in_blocks(self, task: Callable[[int, int], None], count: int, threads: int) -> None:
+        expansion = self._prepared(threads)
+        cycles, rows = count * expansion.cycles_per_row, expansion.block_rows
+        threads = threads if expansion.is_thread_safe else 1
+        for_ranges(task, count, cycles, threads, min(64, rows), rows)
+
+    def _sums(self, Z: Any, rows: slice | Array, threads: int) -> Array:
+        sums = self._prepared(threads).sums(Z, rows)
+        if not np.isfinite(sums).all():
+            row = np.arange(row_count(Z))[rows][np.isfinite(sums).all(axis=0).argmin()]
+            raise ValueError(f"Row {row} of X is so large that the kernel overflows float64.")
+        return sums
+
+    def decide(
+        self, Z: Any, threads: int, finish: Callable[[Array], Array] = np.transpose, width: int = 0
+    ) -> Array:
+        """Decision values in float64, of shape (rows, functions).
+
+        Or `finish(values)`, of shape (rows, `width`), for values of shape (functions, rows).
+        """
+        out = np.empty((row_count(Z), width or len(self.intercept)))
+
+        def block(start: int, stop: int) -> None:
+            sums = self._sums(Z, slice(start, stop), threads)
+            out[start:stop] = finish(sums + self.intercept[:, None])
+
+        self._in_blocks(block, len(out), threads)
+        return out
+
+    def classify(self, Z: Any, threads: int) -> Array:
+        """Each row's class, as float64 would vote; with one function, 0 where it is positive.
+
+        Votes are first taken in float32, and again in float64 where its error could matter.
+        """
+        expansion, classes = self._prepared(threads), max(2, len(self.class_sizes))
+        winners = np.empty(row_count(Z), np.int64)
+        doubtful = None
+
+        def exactly(start: int, stop: int) -> None:
+            rows = slice(start, stop) if doubtful is None else doubtful[start:stop]
+            sums, part = self._sums(Z, rows, threads), np.empty(stop - start, np.int64)
+            vote(sums, self.intercept, sums, _EXACT, _EXACT, _EXACT, classes, part)
+            winners[rows] = part
+
+        is_tiled = isinstance(expansion, TiledExpansion)
+        if is_tiled and len(winners) >= _ESTIMATED_ROWS and expansion.can_estimate:
+            masses = np.bincount(self.terms.owners(), abs(self.terms.coef), self.terms.sums)
+
+            def roughly(start: int, stop: int) -> None:
+                sums, magnitudes, *factors = expansion.estimates(Z, slice(start, stop))
+                vote(sums, self.intercept, magnitudes, masses, *factors, classes, winners[start:stop])
+
+            self._in_blocks(roughly, len(winners), threads)
+            doubtful = np.flatnonzero(winners < 0)
+        if count := len(winners if doubtful is None else doubtful):
+            self._in_blocks(exactly, count, threads)
+        return winners

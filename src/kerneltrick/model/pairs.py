@@ -1,0 +1,96 @@
+"""One-against-one classification: the order of pairs, and their votes.
+
+Pairs run (0, 1), (0, 2), ..., (1, 2), ... A positive decision value votes for the first class of
+its pair, and any other for the second.
+"""
+
+import functools
+
+import numpy as np
+
+from kerneltrick.gram.base import Terms
+from kerneltrick.runtime.arrays import Array, read_only
+from kerneltrick.runtime.jit import jit
+
+
+@functools.lru_cache(maxsize=8)
+def class_pairs(classes: int) -> tuple[Array, Array]:
+    first, second = np.triu_indices(classes, 1)
+    return read_only(first), read_only(second)
+
+
+def packed_coef(terms: Terms, class_sizes: Array) -> Array:
+    """LIBSVM's (classes - 1, vectors) layout: a vector's row is its opponent's class, less one
+    if that comes after its own."""
+    first, second = class_pairs(len(class_sizes))
+    pair = terms.owners()
+    own = np.arange(len(class_sizes)).repeat(class_sizes)[terms.positions]
+    coef = np.zeros((len(class_sizes) - 1, class_sizes.sum()))
+    coef[np.where(own == first[pair], second[pair] - 1, first[pair]), terms.positions] = terms.coef
+    return coef
+
+
+@jit
+def vote(
+    sums: Array,
+    intercept: Array,
+    magnitudes: Array,
+    masses: Array,
+    relative: Array,
+    absolute: Array,
+    classes: int,
+    winners: Array,
+) -> None:
+    """Each row's class with most votes, the lowest on a tie; -1 if rounding could change that.
+
+    `sums[pair, row]` is off by at most `relative[row] * magnitudes[pair, row] + absolute[row] *
+    masses[pair]`. Without `masses`, it is exact.
+    """
+    rows = len(winners)
+    sure, possible = np.zeros((classes, rows), np.int32), np.zeros((classes, rows), np.int32)
+    pair = 0
+    for i in range(classes):
+        for j in range(i + 1, classes):
+            for row in range(rows):
+                value = sums[pair, row] + intercept[pair]
+                error = 0.0
+                if len(masses):
+                    error = relative[row] * magnitudes[pair, row] + absolute[row] * masses[pair]
+                first, second = value > error, value <= -error
+                sure[i, row] += first
+                sure[j, row] += second
+                possible[i, row] += not second
+                possible[j, row] += not first
+            pair += 1
+    for row in range(rows):
+        best = 0
+        for c in range(classes):
+            best = c if sure[c, row] > sure[best, row] else best
+        winners[row] = best
+        for c in range(classes):
+            if c != best and possible[c, row] + (c < best) > sure[best, row]:
+                winners[row] = -1
+
+
+@jit
+def class_scores(values: Array, classes: int) -> Array:
+    """scikit-learn's "ovr" scores, shape (rows, classes): votes, plus a confidence below ⅓.
+
+    Here a value of exactly zero votes for the first class.
+    """
+    rows = values.shape[1]
+    scores, confidence = np.zeros((classes, rows)), np.zeros((classes, rows))
+    pair = 0
+    for i in range(classes):
+        for j in range(i + 1, classes):
+            for row in range(rows):
+                value = values[pair, row]
+                scores[i, row] += value >= 0
+                scores[j, row] += value < 0
+                confidence[i, row] += value
+                confidence[j, row] -= value
+            pair += 1
+    for c in range(classes):
+        for row in range(rows):
+            scores[c, row] += confidence[c, row] / (3 * (abs(confidence[c, row]) + 1))
+    return scores.T

@@ -1,0 +1,1 @@
+"""The machinery under everything else: compilation, SIMD vectors, threads, memory, progress."""

@@ -1,0 +1,40 @@
+"""Array types, and the allocation and views that compiled code wants."""
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any
+"""A two-dimensional NumPy array, or a SciPy CSR matrix in canonical form."""
+
+CACHE_LINE = 64
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """An uninitialised array that starts on a cache line, so that no vector load spans two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % CACHE_LINE)
+
+
+def read_only(array: Array) -> Array:
+    """A read-only view. Numba compiles once for these, whether the caller's array was or not."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def offsets_of(sizes: Array) -> Array:
+    """Where each of several consecutive segments starts, and where the last one ends."""
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=offsets[1:])
+    return offsets
+
+
+def ranges(starts: Array, sizes: Array) -> Array:
+    """The ranges `start, ..., start + size - 1`, one after another."""
+    offsets = offsets_of(sizes)
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], sizes)

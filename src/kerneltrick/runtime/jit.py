@@ -1,0 +1,66 @@
+"""The one compilation policy: no GIL, IEEE arithmetic, and a disk cache that is never stale."""
+
+import contextlib
+import functools
+import hashlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from numba import njit
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+@functools.cache
+def _source_stamp() -> bytes:
+    """Numba watches only a function's own file, but ours inline code from one another."""
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        source = path.read_bytes()
+        if b"runtime.jit" in source or b"runtime.simd" in source or b"llvmlite" in source:
+            digest.update(source)
+    return digest.digest()
+
+
+@functools.cache
+def _announce_compilation() -> None:
+    if sys.stderr is not None and sys.stderr.isatty():
+        print("kerneltrick: compiling for this processor; later runs skip this.", file=sys.stderr)
+
+
+class _PackageCache(FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _source_stamp()
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba would first import its whole compiler, which finished code does not need.
+        rtsys.initialize(target_context)
+        with contextlib.suppress(OSError):
+            if (compiled := self._load_overload(sig, target_context)) is not None:
+                return compiled
+        _announce_compilation()
+        return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):  # A full disk costs a recompilation, not the fit.
+            super().save_overload(sig, data)
+
+
+def jit(function: Function) -> Function:
+    """Compile a function that Python calls."""
+    dispatcher = njit(**_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # Raised when no folder is writable.
+        dispatcher._cache = _PackageCache(function)
+    return cast(Function, dispatcher)
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only compiled code calls."""
+    return cast(Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))

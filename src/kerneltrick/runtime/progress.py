@@ -1,0 +1,37 @@
+"""A progress bar that several threads can advance."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+class Progress:
+    """The share done of each of `total` jobs. Without a bar, it does nothing."""
+
+    def __init__(self, bar: Any = None) -> None:
+        self._bar = bar
+        self._shares: dict[int, float] = {}
+        self._lock = threading.Lock()
+
+    def report(self, job: int, share: float, note: str = "") -> None:
+        """`share` runs to 1, or to the number of jobs that `job` stands for. It never falls."""
+        if self._bar is None:
+            return
+        with self._lock:
+            gain = max(0.0, share - self._shares.get(job, 0.0))
+            self._shares[job] = self._shares.get(job, 0.0) + gain
+            self._bar.set_postfix_str(note, refresh=False)
+            self._bar.update(min(gain, self._bar.total - self._bar.n))
+
+
+@contextmanager
+def progress_bar(total: int, visible: bool) -> Iterator[Progress]:
+    if not visible:
+        yield Progress()
+        return
+    from tqdm.auto import tqdm
+
+    layout = "{l_bar}{bar}| {elapsed}{postfix}"
+    with tqdm(total=total, desc="Fitting", bar_format=layout, miniters=0) as bar:
+        yield Progress(bar)

@@ -1,0 +1,125 @@
+"""One thread pool for compiled code, safe under concurrent use, `fork` and Ctrl-C."""
+
+import itertools
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+
+import joblib
+
+_SHORTEST_PIECE = 4e5
+"""Cycles of work below which waking another thread costs more than it saves."""
+_LONGEST_PIECE = 6e7
+"""Cycles of work after which Python must get a chance to see Ctrl-C."""
+
+
+class _Scope(threading.local):
+    failures: tuple[list[BaseException], ...] = ()
+    """The failures of each `for_each` that this thread is working for."""
+
+
+_scope = _Scope()
+_pool: ThreadPoolExecutor
+_cores = 0
+
+
+def _reset() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="kerneltrick")
+
+
+_reset()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset)
+
+
+def _usable_cores() -> int:
+    global _cores
+    _cores = _cores or joblib.cpu_count()  # It reads the container's quota from files.
+    if hasattr(os, "sched_getaffinity"):
+        return min(_cores, len(os.sched_getaffinity(0)))
+    return _cores
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Threads for an `n_jobs` value: a negative one counts back from all cores, as in joblib."""
+    if n_jobs is not None:
+        return int(n_jobs if n_jobs > 0 else max(1, _usable_cores() + 1 + n_jobs))
+    # joblib gives each worker process its share of the cores through this variable.
+    limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if limit.isdecimal() and int(limit) > 0:
+        return min(int(limit), _usable_cores())
+    in_joblib_worker = joblib.parallel.get_active_backend()[0].nesting_level
+    return 1 if in_joblib_worker else _usable_cores()
+
+
+def stop_if_cancelled() -> None:
+    """Raise if a `for_each` that this thread works for has failed or been interrupted."""
+    if any(_scope.failures):
+        raise CancelledError
+
+
+def for_each(task: Callable[[int], object], count: int, threads: int) -> None:
+    """Run `task(0)` to `task(count - 1)` on this thread and up to `threads - 1` others.
+
+    After a failure or Ctrl-C, every thread stops at its next task, nested ones included, and the
+    exception is raised once all have stopped.
+    """
+    if min(threads, count) <= 1:
+        for index in range(count):
+            stop_if_cancelled()
+            task(index)
+        return
+
+    failures: list[BaseException] = []
+    scope = (*_scope.failures, failures)
+    tickets = itertools.count()
+
+    def work() -> None:
+        outer, _scope.failures = _scope.failures, scope
+        try:
+            while (index := next(tickets)) < count:
+                stop_if_cancelled()
+                task(index)
+        except BaseException as error:
+            failures.append(error)
+        finally:
+            _scope.failures = outer
+
+    helpers = []
+    try:
+        for _ in range(min(threads, count) - 1):
+            helpers.append(_pool.submit(work))
+        work()
+        for future in helpers:
+            if not future.cancel():
+                future.result()
+    except BaseException as error:
+        failures.insert(0, error)
+        for future in helpers:
+            if not future.cancel():
+                future.result()
+    if failures:
+        raise failures[0]
+
+
+def for_ranges(
+    task: Callable[[int, int], object],
+    size: int,
+    cycles: float,
+    threads: int,
+    multiple: int = 1,
+    longest: int = 2**62,
+) -> None:
+    """Cover `range(size)`, about `cycles` of work in all, with calls of `task(start, stop)`.
+
+    Each range but the last is a `multiple` long, and none is much over `longest`.
+    """
+    if cycles < 2 * _SHORTEST_PIECE and size <= longest:
+        task(0, size)
+        return
+    threads = max(1, min(threads, int(cycles / _SHORTEST_PIECE)))
+    pieces = threads * (1 + int(max(cycles / _LONGEST_PIECE, size / longest) / threads))
+    piece = max(1, -(-size // (pieces * multiple))) * multiple
+    for_each(lambda i: task(i * piece, min(size, (i + 1) * piece)), -(-size // piece), threads)

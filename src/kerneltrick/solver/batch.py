@@ -1,0 +1,134 @@
+"""Solving many problems over one Gram matrix, each by the method that suits its size."""
+
+import dataclasses
+import threading
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from kerneltrick.gram.base import Gram, padded
+from kerneltrick.runtime.arrays import Array
+from kerneltrick.runtime.threads import for_each, stop_if_cancelled
+from kerneltrick.solver.block import solve_whole
+from kerneltrick.solver.gradient import Gradient
+from kerneltrick.solver.problem import Problems, Settings, Solutions, Status, make_feasible
+from kerneltrick.solver.working_sets import WorkingSetSolver, distinct
+
+_SMALL_CYCLES = 2.5e6
+"""A problem is small if its whole float64 block costs less than this, or it has few variables."""
+_FEW_VARIABLES = 200
+_TASK_CYCLES = 4e6
+
+
+def solve(
+    gram: Gram, problems: Problems, settings: Settings, variants: Sequence[Problems] = ()
+) -> list[Solutions]:
+    """Solve `problems`, and then each of `variants`.
+
+    A variant has the same variables with other bounds, as a fold or another C does. It starts from
+    the solution of the problem it varies, and shares its gradient and cache; its own start only
+    gives each group's sum.
+    """
+    batch = _Batch(gram, [problems, *variants], settings)
+    sizes = problems.offsets[1:] - problems.offsets[:-1]
+    cycles = sizes * sizes * (gram.cost / 2 + 6.0)
+    is_small = (cycles < _SMALL_CYCLES) | (sizes <= _FEW_VARIABLES)
+    threads = settings.threads if gram.is_thread_safe else 1
+
+    tasks = _runs(is_small, cycles + 2e4)
+    for_each(lambda task: batch.solve_small(*tasks[task]), len(tasks), threads)
+    rest = np.flatnonzero(~is_small | batch.unfinished)
+    if len(rest):
+        rough = gram.rough()
+        rest = rest[np.argsort(-sizes[rest], kind="stable")]
+        # One problem per thread has no serial part, but needs enough problems to go round.
+        side_by_side = threads if len(rest) >= 2 * threads and sizes[rest[0]] < sizes.sum() / threads else 1
+        share = dataclasses.replace(
+            settings,
+            threads=settings.threads // side_by_side,
+            cache_bytes=settings.cache_bytes // side_by_side,
+        )
+        for_each(
+            lambda k: batch.solve_large(rest[k], rough, share, not is_small[rest[k]]),
+            len(rest),
+            side_by_side,
+        )
+    return batch.solutions
+
+
+def _runs(is_small: Array, cycles: Array) -> list[tuple[int, int]]:
+    """Ranges of consecutive small problems, each worth a task."""
+    if is_small.all() and cycles.sum() < _TASK_CYCLES:
+        return [(0, len(cycles))]
+    label = np.where(is_small, cycles.cumsum() // _TASK_CYCLES, -1)
+    edges = [0, *(np.flatnonzero(np.diff(label)) + 1).tolist(), len(label)]
+    return [(a, b) for a, b in zip(edges, edges[1:], strict=False) if is_small[a]]
+
+
+class _Batch:
+    def __init__(self, gram: Gram, family: list[Problems], settings: Settings) -> None:
+        self.gram, self.family, self.settings = gram, family, settings
+        self.solutions = [Solutions.empty(problems) for problems in family]
+        self.solutions[0].beta[:] = family[0].variables.beta
+        self.unfinished = np.zeros(family[0].size, bool)
+
+    def _start_variant(self, member: int, first: int, last: int) -> None:
+        problems = self.family[member]
+        span = problems.span(first, last)
+        own, offsets = problems.variables.at(span), problems.offsets[first : last + 1] - span.start
+        slot = 2 * np.repeat(np.arange(last - first), np.diff(offsets)) + own.group
+        totals = np.bincount(slot, own.beta, 2 * (last - first)).reshape(-1, 2)
+        beta = self.solutions[member].beta[span]
+        beta[:] = self.solutions[0].beta[span]
+        make_feasible(Problems(own._replace(beta=beta), offsets), totals)
+
+    def solve_small(self, first: int, last: int) -> None:
+        base, settings = self.family[0], self.settings
+        offsets = base.offsets[first : last + 1] - base.offsets[first]
+        blocks = self.gram.squares(base.variables.rows[base.span(first, last)], offsets)
+        tol, limit = settings.tolerance.tightest, settings.max_steps
+        for member, (problems, out) in enumerate(zip(self.family, self.solutions, strict=True)):
+            if member:
+                self._start_variant(member, first, last)
+            done = solve_whole(blocks, problems, first, last, tol, limit, out)
+            while done < last:
+                sizes = np.diff(base.offsets[first : done + 1])
+                rest = blocks[(sizes * padded(sizes)).sum() :]
+                stop_if_cancelled()
+                done = solve_whole(rest, problems, done, last, tol, limit, out)
+            outcomes = out.outcomes[first:last]
+            failed = ~(outcomes["violation"] + outcomes["noise"] <= tol)
+            self.unfinished[first:last] |= failed
+        settings.progress.report(first, last - first - int(self.unfinished[first:last].sum()))
+
+    def solve_large(self, index: int, rough: Gram, settings: Settings, is_new: bool) -> None:
+        span = self.family[0].span(index, index + 1)
+        rows, point = distinct(self.family[0].variables.rows[span])
+        working = (rough if is_new else self.gram).caching(rows, settings.cache_bytes)
+        gradient = Gradient(rows, self.gram, working, settings.threads)
+
+        def solve_member(member: int, gradient: Gradient) -> None:
+            out = self.solutions[member]
+            variables = self.family[member].variables.at(span)._replace(beta=out.beta[span])
+            solver = WorkingSetSolver(variables, point, gradient, settings, -1 - index)
+            solver.steps = int(out.outcomes[index]["steps"])
+            gradient.kernel_values = int(out.outcomes[index]["kernel_values"])
+            out.outcomes[index] = solver.solve()
+            if len(self.family) > 1:
+                coef = np.bincount(point, variables.beta, len(rows))
+                gradient.wake(coef)
+                gradient.put_to_sleep(np.arange(len(rows)), coef)
+            out.values[span] = gradient.values[point]
+
+        def solve_variant(k: int) -> None:
+            self._start_variant(k + 1, index, index + 1)
+            fork = gradient.fork()
+            fork.threads = settings.threads // side_by_side
+            solve_member(k + 1, fork)
+
+        solve_member(0, gradient)
+        variants = len(self.family) - 1
+        is_shareable = gradient.working.is_thread_safe and variants >= settings.threads
+        side_by_side = settings.threads if is_shareable else 1
+        for_each(solve_variant, variants, side_by_side)

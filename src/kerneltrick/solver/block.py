@@ -1,0 +1,138 @@
+"""Solving for the variables of one Gram block: SMO, and Newton's method when that pays."""
+
+from typing import Any
+
+import numpy as np
+
+from kerneltrick.gram.base import BLOCK_PADDING
+from kerneltrick.runtime.arrays import Array
+from kerneltrick.runtime.jit import helper, jit
+from kerneltrick.runtime.vectors import add_scaled, copy, fill
+from kerneltrick.solver.newton import INDEFINITE, MAX_FREE, newton
+from kerneltrick.solver.optimality import assess
+from kerneltrick.solver.problem import Problems, Solutions, Variables
+from kerneltrick.solver.smo import smo
+
+_CALL_BUDGET = 1.5e8
+"""Cycles after which a block is handed back unfinished, so that Ctrl-C and limits are seen."""
+_POLISHED_FREE = 64
+"""A small problem with no more free variables than this is solved to rounding level."""
+_NOISE = 4 * np.finfo(np.float64).eps
+
+
+@helper
+def _free_count(variables: Variables) -> int:
+    count = 0
+    for v in range(len(variables.beta)):
+        count += (variables.lower[v] < variables.beta[v]) & (variables.beta[v] < variables.upper[v])
+    return count
+
+
+@helper
+def _optimise(K: Array, size: int, g: Array, variables: Variables, tol: float, limit: int) -> int:
+    """Move β until the violation is below `tol` or the budget is spent; return the steps.
+
+    Newton's method gets a turn whenever SMO has spent as much as a factorisation costs.
+    """
+    beta = variables.beta
+    before = np.empty(len(beta))
+    step_cost = size * K.itemsize / 5 + 150
+    taken, spent, turn, is_definite = 0, 0.0, 4 * size + 100, True
+    while spent < _CALL_BUDGET:
+        copy(before, 0, beta, 0, len(beta))
+        steps = smo(K, size, g, variables, tol, min(turn, limit - taken))
+        taken, spent = taken + steps, spent + steps * step_cost
+        if steps < turn:
+            break
+        for v in range(len(beta)):
+            if beta[v] != before[v]:
+                add_scaled(g, 0, before[v] - beta[v], K, v * size, len(beta))
+        free = _free_count(variables)
+        if is_definite and free <= MAX_FREE and spent > free**3 / 6:
+            budget = min(2 * spent, _CALL_BUDGET)
+            steps = newton(K, size, g, variables, tol, limit - taken, budget)
+            is_definite = steps != INDEFINITE
+            taken, spent = taken + max(0, steps), spent + is_definite * budget / 2
+        turn = min(turn + turn // 2, int(_CALL_BUDGET / 3 / step_cost))
+    return taken
+
+
+@jit
+def improve(
+    K: Array, chosen: Array, variables: Variables, point: Array, values: Array, tol: float, limit: int
+) -> tuple[int, Array, Array]:
+    """Optimise the `chosen` variables, whose block is K and whose Kβ is `values[point]`.
+
+    Return the steps taken, the rows of the variables that moved, and how far they did.
+    """
+    n = len(chosen)
+    rows, linear, lower, upper, group, beta = variables
+    g, change, moved = np.empty(n), np.empty(n), np.empty(n, np.int64)
+    part = Variables(moved, g, np.empty(n), np.empty(n), np.empty(n, np.int64), np.empty(n))
+    for k in range(n):
+        v = chosen[k]
+        g[k] = linear[v] - values[point[v]]
+        part.lower[k], part.upper[k], part.group[k] = lower[v], upper[v], group[v]
+        part.beta[k] = beta[v]
+    steps = _optimise(K, len(K) // n, g, part, tol, limit)
+    count = 0
+    for k in range(n):
+        v = chosen[k]
+        moved[count], change[count] = rows[v], part.beta[k] - beta[v]
+        count += part.beta[k] != beta[v]
+        beta[v] = part.beta[k]
+    return steps, moved[:count], change[:count]
+
+
+@helper
+def _refresh(K: Array, size: int, variables: Variables, values: Array, g: Array) -> float:
+    """Compute Kβ and g from scratch; return their rounding error."""
+    n = len(g)
+    fill(values, 0, 0.0, n)
+    fill(g, 0, 0.0, n)
+    for v in range(n):
+        beta = variables.beta[v]
+        if beta != 0:
+            add_scaled(values, 0, beta, K, v * size, n)
+            row = K[v * size : v * size + n]
+            for k in range(n):
+                g[k] += abs(beta * row[k])
+    magnitude = 0.0
+    for v in range(n):
+        magnitude = max(magnitude, g[v] + abs(variables.linear[v]))
+        g[v] = variables.linear[v] - values[v]
+    return _NOISE * magnitude
+
+
+@jit
+def solve_whole(
+    blocks: Array, problems: Problems, first: int, last: int, tol: float, limit: int, out: Solutions
+) -> int:
+    """Solve small problems from their whole float64 `blocks`, starting at `out.beta`.
+
+    Return the first problem not reached: one that uses up its budget ends the call.
+    """
+    rows, linear, lower, upper, group, _ = problems.variables
+    at = 0
+    for index in range(first, last):
+        a, b = problems.offsets[index], problems.offsets[index + 1]
+        size = -(-(b - a) // BLOCK_PADDING) * BLOCK_PADDING
+        K, values, g = blocks[at : at + (b - a) * size], out.values[a:b], np.empty(b - a)
+        at += len(K)
+        part = Variables(rows[a:b], linear[a:b], lower[a:b], upper[a:b], group[a:b], out.beta[a:b])
+        noise = _refresh(K, size, part, values, g)
+        steps = _optimise(K, size, g, part, max(0.9 * tol, noise), limit)
+        noise = _refresh(K, size, part, values, g)
+        free = _free_count(part)
+        if steps < limit and free <= _POLISHED_FREE:
+            budget = 2e4 + 24 * free * (free + size)
+            steps += max(0, newton(K, size, g, part, noise / 4, limit - steps, budget))
+            noise = _refresh(K, size, part, values, g)
+            steps += smo(K, size, g, part, max(0.9 * tol, noise), min(size, limit - steps))
+            noise = _refresh(K, size, part, values, g)
+        assess(values, part, out.outcomes, index)
+        outcome: Any = out.outcomes[index]
+        outcome.steps, outcome.noise, outcome.kernel_values = steps, noise, (b - a) ** 2
+        if steps * size > _CALL_BUDGET / 20:
+            return index + 1
+    return last

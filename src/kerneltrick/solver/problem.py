@@ -1,0 +1,136 @@
+"""What the solver is given, and what it gives back."""
+
+from __future__ import annotations
+
+import enum
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from kerneltrick.runtime.arrays import Array
+from kerneltrick.runtime.jit import jit
+from kerneltrick.runtime.progress import Progress
+
+
+class Variables(NamedTuple):
+    """One array entry per variable. Variables that share a row are neighbours."""
+
+    rows: Array
+    linear: Array
+    lower: Array
+    upper: Array
+    group: Array
+    beta: Array
+
+    def at(self, index: Array | slice) -> Variables:
+        return Variables(*(array[index] for array in self))
+
+
+class Problems(NamedTuple):
+    """Independent programs: number `i` owns the variables `offsets[i]:offsets[i + 1]`.
+
+    `variables.beta` is a feasible start.
+    """
+
+    variables: Variables
+    offsets: Array
+
+    @property
+    def size(self) -> int:
+        return len(self.offsets) - 1
+
+    def span(self, first: int, last: int) -> slice:
+        return slice(self.offsets[first], self.offsets[last])
+
+
+class Tolerance(NamedTuple):
+    """The violation to reach: `loosest`, but a tenth of the margin if that is less.
+
+    The margin is half the distance between the two groups' levels. It never takes the tolerance
+    below `tightest`.
+    """
+
+    loosest: float
+    tightest: float
+
+
+@dataclass(frozen=True)
+class Settings:
+    tolerance: Tolerance
+    threads: int = 1
+    cache_bytes: int = 0
+    shrinking: bool = True
+    max_steps: int = 2**62
+    """For each problem."""
+    deadline: float = math.inf
+    """On the clock of `time.monotonic`."""
+    progress: Progress = field(default_factory=Progress)
+
+
+class Status(enum.IntEnum):
+    """How a solve ended, from best to worst."""
+
+    CONVERGED = 0
+    MAX_ITER = 1
+    TIME_LIMIT = 2
+    STALLED = 3
+
+
+OUTCOME = np.dtype(
+    [
+        ("status", np.int64),
+        ("steps", np.int64),
+        ("kernel_values", np.int64),
+        ("violation", float),
+        ("noise", float),  # The rounding error of g in float64.
+        ("gap", float),
+        ("gain", float),  # p·β
+        ("curvature", float),  # βᵀKβ; an estimate, unless K is precomputed.
+        ("levels", float, 2),
+        ("top", float),  # Of the first group.
+    ]
+)
+
+
+class Solutions(NamedTuple):
+    beta: Array
+    values: Array
+    """Kβ for each variable. Where it is at a bound, this is known in full only for variants."""
+    outcomes: Array
+    """An `OUTCOME` for each problem."""
+
+    @classmethod
+    def empty(cls, problems: Problems) -> Solutions:
+        count = len(problems.variables.beta)
+        return cls(np.empty(count), np.empty(count), np.zeros(problems.size, OUTCOME))
+
+
+@jit
+def make_feasible(problems: Problems, totals: Array) -> None:
+    """Clip β to its bounds, and move it until group `c` of problem `i` sums to `totals[i, c]`.
+
+    Free variables go first, then those that shrink, so that few new ones leave zero.
+    """
+    _, _, lower, upper, group, beta = problems.variables
+    for i in range(len(totals)):
+        first, last = problems.offsets[i], problems.offsets[i + 1]
+        for c in range(2):
+            excess, size = -totals[i, c], abs(totals[i, c])
+            for v in range(first, last):
+                if group[v] == c:
+                    beta[v] = min(max(beta[v], lower[v]), upper[v])
+                    excess += beta[v]
+                    size += abs(beta[v])
+            for stage in range(3):
+                for v in range(first, last):
+                    if abs(excess) <= 2e-16 * size:
+                        break
+                    is_free = lower[v] < beta[v] < upper[v]
+                    if group[v] == c and (is_free, beta[v] * excess > 0, True)[stage]:
+                        moved = min(max(beta[v] - excess, lower[v]), upper[v])
+                        for bound in (lower[v], upper[v]):
+                            moved = bound if abs(moved - bound) <= 2e-16 * size else moved
+                        excess += moved - beta[v]
+                        beta[v] = moved

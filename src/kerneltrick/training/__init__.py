@@ -1,0 +1,1 @@
+"""From data to a fitted machine: the five formulations, class pairs and calibration."""

@@ -1,0 +1,191 @@
+"""Building a fit's problems, solving them, and assembling the machine."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from kerneltrick.gram.base import Gram, Terms
+from kerneltrick.model.expansions import AnyKernel
+from kerneltrick.model.machine import Machine
+from kerneltrick.model.probability import Calibration
+from kerneltrick.runtime.arrays import Array, offsets_of
+from kerneltrick.runtime.progress import progress_bar
+from kerneltrick.solver.batch import solve
+from kerneltrick.solver.problem import (
+    Problems,
+    Settings,
+    Solutions,
+    Tolerance,
+    Variables,
+    make_feasible,
+)
+from kerneltrick.training.calibration import fold_weights, sigmoids
+from kerneltrick.training.dataset import OVERFLOW, Dataset
+from kerneltrick.training.formulations import Formulation
+from kerneltrick.training.layouts import Layout
+from kerneltrick.training.samples import shared_out
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to solve, as the estimators' parameters say."""
+
+    tol: float = 1e-3
+    cache_bytes: int = 0
+    shrinking: bool = True
+    max_steps: int = 2**62
+    deadline: float = math.inf
+    verbose: bool = False
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A machine, and how the solver arrived at it."""
+
+    machine: Machine
+    formulation: Formulation
+    tolerance: Tolerance
+    rows: int
+    functions: Array
+    outcomes: Array
+    """For each of the `functions` that had a problem to solve."""
+    factors: Array
+    """Likewise: what β was multiplied by."""
+    fold_outcomes: Array
+
+
+class Trainer:
+    def __init__(
+        self, data: Dataset, kernel: AnyKernel, formulation: Formulation, layout: Layout
+    ) -> None:
+        self.data, self.kernel, self.formulation, self.layout = data, kernel, formulation, layout
+        self.weight = layout.weight_by_sign(layout.factor * data.weight[layout.sample])
+
+    def _problems(self, sample_weight: Array, start: Array | None = None) -> Problems:
+        layout, formulation = self.layout, self.formulation
+        weight = sample_weight[layout.sample]
+        with np.errstate(invalid="ignore"):
+            box = np.where(weight > 0, formulation.C * layout.factor * weight, 0)
+        is_negative = layout.sign < 0
+        variables = Variables(
+            rows=self.data.gram_rows[layout.sample],
+            linear=formulation.linear(layout.sign, layout.target),
+            lower=np.where(is_negative, -box, 0),
+            upper=np.where(is_negative, 0, box),
+            group=is_negative * np.int64(formulation.has_two_groups),
+            beta=np.zeros(len(box)) if start is None else start,
+        )
+        problems = Problems(variables, layout.offsets)
+        totals = formulation.totals(layout.weight_by_sign(layout.factor * weight))
+        if start is not None or totals.any():
+            make_feasible(problems, totals)
+        return problems
+
+    def _start_from(self, previous: Fit | None) -> Array | None:
+        """β of an earlier fit of the same shape, grown with C if its box was what held it back."""
+        layout, samples = self.layout, self.data.samples
+        if previous is None or previous.rows != len(samples.row_weight):
+            return None
+        if not np.array_equal(previous.functions, layout.functions):
+            return None
+        ratio = self.formulation.C / previous.formulation.C
+        was_held = previous.outcomes["gain"] > 1.05 * previous.outcomes["curvature"]
+        growth = np.where(was_held & (0 < ratio < math.inf), ratio, 1) / previous.factors
+        machine, count = previous.machine, len(self.data.weight)
+        sample_of = np.full(previous.rows, -1)
+        sample_of[samples.members] = np.arange(count).repeat(np.diff(samples.offsets))
+        coef = machine.terms.matrix(len(machine.support))[layout.functions].tocoo()
+        sample = sample_of[machine.support[coef.col]]
+        known = sample >= 0
+        entries = coef.data[known], (coef.row[known], sample[known])
+        by_sample = type(coef)(entries, shape=(len(growth), count)).tocsr()
+        return by_sample[layout.problem, layout.sample] * growth[layout.problem]
+
+    def _spread(self, gram: Gram) -> float:
+        if self.data.targets.any():
+            return float(np.ptp(self.data.targets, axis=0).min())
+        rows = self.data.gram_rows[:: 1 + len(self.data.gram_rows) // 64].copy()
+        K = np.empty((len(rows), len(rows)))
+        gram.square(rows, K, 1)
+        spread = float(K.diagonal().mean() - K.mean())
+        return spread if spread > 1e-12 * abs(K).max() else 0.0
+
+    def train(
+        self,
+        options: Options,
+        name_of: Callable[[int], str] = str,
+        previous: Fit | None = None,
+        calibration_seed: int | None = None,
+    ) -> Fit:
+        data, layout, formulation = self.data, self.layout, self.formulation
+        formulation.check(self.weight, lambda problem: name_of(layout.functions[problem]))
+        gram, shift = data.gram(self.kernel, formulation.sums_to_zero)
+        tolerance = formulation.tolerance(options.tol, self.weight, lambda: self._spread(gram))
+        problems, folds = self._problems(data.weight, self._start_from(previous)), []
+        if calibration_seed is not None:
+            training, scoring = fold_weights(data.samples, data.row_classes, calibration_seed)
+            folds = [self._problems(weight) for weight in training]
+        with progress_bar(problems.size, options.verbose) as progress:
+            settings = Settings(
+                tolerance,
+                data.threads,
+                options.cache_bytes,
+                options.shrinking,
+                options.max_steps,
+                options.deadline,
+                progress,
+            )
+            solution, *fold_solutions = solve(gram, problems, settings, folds)
+
+        factors, intercept = formulation.finish(solution.outcomes, tolerance)
+        if shift is not None:
+            moved = np.bincount(layout.problem, solution.beta * shift[layout.sample])
+            intercept = intercept - factors * moved
+        if not (np.isfinite(solution.beta).all() and np.isfinite(intercept).all()):
+            raise ValueError(OVERFLOW)
+        machine = self._machine(solution.beta, factors, intercept)
+        if folds:
+            machine.calibration = self._calibration(fold_solutions, scoring, tolerance)
+        fold_outcomes = np.concatenate([solution.outcomes[:0], *(s.outcomes for s in fold_solutions)])
+        rows = len(data.row_classes)
+        return Fit(
+            machine, formulation, tolerance, rows, layout.functions, solution.outcomes, factors, fold_outcomes
+        )
+
+    def _machine(self, beta: Array, factors: Array, intercept: Array) -> Machine:
+        data, layout = self.data, self.layout
+        if len(layout.sample) > 1 and layout.sample[0] == layout.sample[1]:
+            beta = np.column_stack([beta[::2] + beta[1::2], np.zeros(len(beta) // 2)]).ravel()
+        used = np.flatnonzero(beta)
+        unit = self.formulation.C * layout.factor[used]
+        source, rows, coef = shared_out(data.samples, layout.sample[used], beta[used], unit)
+        problem = layout.problem[used][source]
+
+        is_support = np.zeros(len(data.row_classes), bool)
+        is_support[rows] = True
+        support = np.flatnonzero(is_support)
+        support = support[np.argsort(data.row_classes[support], kind="stable")]
+        position = np.empty(len(is_support), np.int64)
+        position[support] = np.arange(len(support))
+        order = np.argsort(problem * len(support) + position[rows])
+        count = len(layout.default_intercept)
+        offsets = offsets_of(np.bincount(layout.functions[problem], minlength=count))
+        terms = Terms(offsets, position[rows[order]], (coef * factors[problem])[order])
+        intercepts = layout.default_intercept.copy()
+        intercepts[layout.functions] = intercept
+        sizes = np.bincount(data.row_classes[support], minlength=data.row_classes.max() + 1)
+        return Machine(self.kernel, data.vectors(self.kernel, support), support, sizes, terms, intercepts)
+
+    def _calibration(self, folds: list[Solutions], scoring: Array, tolerance: Tolerance) -> Calibration:
+        layout, values = self.layout, []
+        for fold in folds:
+            factors, intercept = self.formulation.finish(fold.outcomes, tolerance)
+            values.append(fold.values * factors[layout.problem] + intercept[layout.problem])
+        fitted = np.zeros((len(layout.default_intercept), 2))
+        fitted[layout.functions] = sigmoids(layout, np.array(values), scoring[:, layout.sample])
+        counts = np.bincount(self.data.classes[layout.sample], minlength=self.data.row_classes.max() + 1)
+        return Calibration(fitted[:, 0].copy(), fitted[:, 1].copy(), counts > 0)
