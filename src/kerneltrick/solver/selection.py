@@ -57,7 +57,7 @@ def select(
         if -fall > keys[np.uint64(heap + 1), 0]:
             _replace_least(keys, members, heap + 1, -fall, v)
 
-    marks, count = np.empty(n, np.int8), 0
+    chosen, marks, count = np.empty(4 * size + kept, np.int64), np.empty(n, np.int8), 0
     fill(marks, 0, 0, n)
     for heap in range(4):
         extreme = -np.inf
@@ -67,21 +67,17 @@ def select(
     for heap in range(4):
         bottom, top = band[heap // 2, 0], band[heap // 2, 1]
         for k in range(size):
-            if keys[heap, k] > (-top if heap % 2 else bottom):
-                count += 1 - marks[members[heap, k]]
-                marks[members[heap, k]] = 1
+            v = members[heap, k]
+            if keys[heap, k] > (-top if heap % 2 else bottom) and not marks[v]:
+                chosen[count], marks[v], count = v, 1, count + 1
     room = count + kept
-    for candidates in (previous, free[: free_count if free_count <= kept else 0]):
+    for candidates in (previous, free[:free_count]):
         for v in candidates:
             if count < room and not marks[v] and lower[v] < beta[v] < upper[v]:
-                marks[v], count = 1, count + 1
-    count = 0
-    for v in range(n):
-        free[np.uint64(count)] = v
-        count += marks[v]
+                chosen[count], marks[v], count = v, 1, count + 1
     violation = max(band[0, 1] - band[0, 0], band[1, 1] - band[1, 0])
     levels = middle(band[0, 1], band[0, 0]), middle(band[1, 1], band[1, 0])
-    return free[:count], violation, levels[0], levels[1], idle
+    return chosen[:count], violation, levels[0], levels[1], idle, free_count
 
 
 @jit

@@ -199,7 +199,7 @@ class WorkingSetSolver:
         noise = 0.0
         while True:
             previous = chosen
-            chosen, violation, *levels, idle = select(
+            chosen, violation, *levels, idle, free = select(
                 part, point, values, previous, fresh, T["kept"], band, self._groups
             )
             goal = max(tightening * target(settings.tolerance, *levels), 4 * _EPSILON * self._offset)
@@ -231,6 +231,6 @@ class WorkingSetSolver:
                 return violation < 2 * goal, mass, chosen
             gradient.add_product(gram, moved, change, targets, sums)
             if T["trace"]:
-                print(f"active {count} ws {len(chosen)} moved {len(moved)} viol {violation:.2g} steps {steps} smo {1e3*(t1-t0):.1f} prod {1e3*(time.perf_counter()-t1):.1f} nsv {np.count_nonzero(self.variables.beta)}")
+                print(f"active {count} free {free} ws {len(chosen)} moved {len(moved)} viol {violation:.2g} steps {steps} smo {1e3*(t1-t0):.1f} prod {1e3*(time.perf_counter()-t1):.1f} nsv {np.count_nonzero(self.variables.beta)}")
             mass += abs(change).sum()
             noise = unit * sums[1, point[chosen]].max()
