@@ -28,13 +28,13 @@ class CachedGram(Gram):
         self.is_positive_semidefinite = inner.is_positive_semidefinite
         self._inner, self._rows = inner, rows
         capacity = min(len(rows), budget // (len(rows) * self.dtype.itemsize))
-        self._store = np.empty((capacity, len(rows)), self.dtype)  # Pages are taken as they fill.
+        self.store = np.empty((capacity, len(rows)), self.dtype)  # Pages are taken as they fill.
         self._column = np.empty(rows.max() + 1, np.int64)
         self._column[rows] = np.arange(len(rows))
-        self._slot = np.full(len(rows), -1)
+        self.slot_of = np.full(len(rows), -1)
         self._owner = np.full(capacity, -1)
         self._last_use = np.zeros(capacity, np.int64)
-        self._filled = self._clock = 0
+        self.filled = self._clock = 0
 
     def _vacate(self, count: int) -> Array:
         """Up to `count` slots: empty ones, and then those that have long been unused.
@@ -42,30 +42,41 @@ class CachedGram(Gram):
         Plain LRU would drop every row just before its turn when the solver cycles through more
         rows than fit.
         """
-        capacity = len(self._store)
-        empty = np.arange(self._filled, min(capacity, self._filled + count))
+        capacity = len(self.store)
+        empty = np.arange(self.filled, min(capacity, self.filled + count))
         stale = empty[:0]
         if len(empty) < count:
-            stale = np.flatnonzero(self._last_use[: self._filled] < self._clock - 3 * capacity - count)
+            stale = np.flatnonzero(self._last_use[: self.filled] < self._clock - 3 * capacity - count)
             stale = stale[np.argsort(self._last_use[stale])[: count - len(empty)]]
-            self._slot[self._owner[stale]] = -1
-        self._filled += len(empty)
+            self.slot_of[self._owner[stale]] = -1
+        self.filled += len(empty)
         return np.concatenate([empty, stale])
+
+    def append(self, columns: Array, threads: int) -> bool:
+        """Store the rows at some distinct, new positions in `rows`, unless they do not all fit."""
+        slots = np.arange(self.filled, self.filled + len(columns))
+        if self.filled + len(columns) > len(self.store):
+            return False
+        self.filled += len(columns)
+        self._compute(columns, slots, threads)
+        return True
+
+    def _compute(self, columns: Array, slots: Array, threads: int) -> None:
+        self._inner.block(self._rows[columns], self._rows, self.store, slots, threads)
+        self.slot_of[columns], self._owner[slots] = slots, columns
 
     def _fetch(self, sources: Array, threads: int) -> Array:
         """The slot of each source, or -1 where there is no room for it."""
         wanted = self._column[sources]
-        slots = self._slot[wanted]
+        slots = self.slot_of[wanted]
         self._clock += len(sources)
         self._last_use[slots[slots >= 0]] = self._clock
         missing = np.unique(wanted[slots < 0])
         vacant = self._vacate(len(missing))
         if len(vacant):
-            missing = missing[: len(vacant)]
-            self._inner.block(self._rows[missing], self._rows, self._store, vacant, threads)
-            self._slot[missing], self._owner[vacant] = vacant, missing
+            self._compute(missing[: len(vacant)], vacant, threads)
             self._last_use[vacant] = self._clock
-        return self._slot[wanted]
+        return self.slot_of[wanted]
 
     def add_product(
         self, sources: Array, coef: Array, targets: Array, out: Array, threads: int
@@ -83,7 +94,7 @@ class CachedGram(Gram):
                 places = np.arange(len(missing))
                 self._inner.block(sources[part][missing], targets, extra, places, threads)
                 slots[part][missing] = ~places
-            add_rows(self._store, extra, slots[part], coef[part], columns, total, threads)
+            add_rows(self.store, extra, slots[part], coef[part], columns, total, threads)
         out += total
 
     def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
@@ -91,13 +102,13 @@ class CachedGram(Gram):
 
     def square(self, rows: Array, out: Array, threads: int) -> None:
         columns = self._column[rows]
-        slots = self._slot[columns]
+        slots = self.slot_of[columns]
         known, unknown = np.flatnonzero(slots >= 0), np.flatnonzero(slots < 0)
         if 4 * len(known) < len(rows):
             self._inner.square(rows, out, threads)
             return
         out[:, len(rows) :] = 0
-        gather(self._store, slots[known], columns, out, known, threads)
+        gather(self.store, slots[known], columns, out, known, threads)
         if len(unknown):
             corner = np.empty((len(unknown), len(unknown)), self.dtype)
             self._inner.square(rows[unknown], corner, threads)

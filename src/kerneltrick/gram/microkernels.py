@@ -3,8 +3,8 @@
 A *panel* holds a few target rows, feature by feature, so that each vector lane is one target.
 Source rows stream past it, a *chunk* at a time. A tile is the chunk × panel block of kernel values:
 a metric loop fills it, the kernel's formula maps it in place, and it is summed or copied out while
-it is still in the first-level cache. A panel is either `panel_width` wide or, for a few targets,
-one register.
+it is still in the first-level cache. A panel is `PANEL_BYTES` wide or, for the last few targets,
+half of that or one register.
 """
 
 import enum
@@ -19,7 +19,7 @@ from kerneltrick.runtime.simd import (
     REGISTER_BYTES,
     REGISTERS,
     Variable,
-    branches,
+    cases,
     fma,
     inlined,
     native,
@@ -87,9 +87,9 @@ def metric_loop(dtype: Any, is_sparse: bool, method: Method) -> int:
                 return total
             return fma(total, -2, panel_norms.load(lane, total.lanes) + norms[member])
 
-        for is_narrow in branches(width == tile.lanes):
-            known_width = tile.lanes if is_narrow else PANEL_BYTES // tile.itemsize
-            (_sparse if is_sparse else _dense)(method, tile, known_width, *arguments, finish)
+        full = PANEL_BYTES // tile.itemsize
+        for known in cases(width, sorted({tile.lanes, full // 2, full})):
+            (_sparse if is_sparse else _dense)(method, tile, known, *arguments, finish)
 
     rows = [dtype, np.int32, np.int64, np.int32, int]
     return native(trace, [dtype, int, dtype, dtype, *rows, np.int64, int, dtype])

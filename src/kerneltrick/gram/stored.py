@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kerneltrick.gram.base import Gram
+from kerneltrick.gram.base import Gram, padded
 from kerneltrick.gram.microkernels import CHUNK, PANEL_BYTES, add_terms
 from kerneltrick.gram.tiles import zeros_like
 from kerneltrick.runtime.arrays import Array, read_only
@@ -16,7 +16,7 @@ READING_COST = 2.0
 
 
 @helper
-def _read(store: Array, row: int, columns: Array, is_run: bool, out: Array, place: int) -> None:
+def read_row(store: Array, row: int, columns: Array, is_run: bool, out: Array, place: int) -> None:
     if is_run:
         copy(out, place, store, row * store.shape[1] + columns[0], len(columns))
     else:
@@ -37,7 +37,17 @@ def _is_run(columns: Array) -> bool:
 def _gather(store: Array, rows: Array, columns: Array, out: Array, places: Array) -> None:
     is_run = _is_run(columns)
     for i in range(len(rows)):
-        _read(store, rows[i], columns, is_run, out, places[i])
+        read_row(store, rows[i], columns, is_run, out, places[i])
+
+
+@jit
+def _gather_squares(store: Array, rows: Array, offsets: Array, widths: Array, out: Array) -> None:
+    place = 0
+    for b in range(len(widths)):
+        members = rows[offsets[b] : offsets[b + 1]]
+        for row in members:
+            read_row(store, row, members, False, out, place)
+            place += widths[b]
 
 
 def gather(store: Array, rows: Array, columns: Array, out: Array, slots: Array, threads: int) -> None:
@@ -73,7 +83,7 @@ def _add_rows(
             last = min(origin + CHUNK, len(rows))
             for i in range(origin, last):
                 if rows[i] >= 0:
-                    _read(store, rows[i], strip, is_run, tile, (i - origin) * width)
+                    read_row(store, rows[i], strip, is_run, tile, (i - origin) * width)
                 else:
                     copy(tile, (i - origin) * width, extra, ~rows[i] * len(columns) + at, len(strip))
             add_terms(tile, width, origin, positions, coef, origin, last, sums, magnitudes, 0)
@@ -110,6 +120,12 @@ class PrecomputedGram(Gram):
 
     def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
         gather(self._K, sources, targets, out, slots, threads)
+
+    def squares(self, rows: Array, offsets: Array) -> Array:
+        sizes = np.diff(offsets)
+        out = np.zeros((sizes * padded(sizes)).sum())
+        _gather_squares(read_only(self._K), rows, offsets, padded(sizes), out)
+        return out
 
     def add_product(
         self, sources: Array, coef: Array, targets: Array, out: Array, threads: int

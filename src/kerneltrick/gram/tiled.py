@@ -61,6 +61,8 @@ class TiledGram(Gram):
         entries = len(self._points.rows.values) / max(1, X.shape[0])
         # A large sparse panel lives in the second-level cache, which halves its rate.
         per_entry = 1 if self._is_sparse and X.shape[1] > 128 else 0.5
+        self._packing_cost = entries * (6 if self._is_sparse else 1)
+        self._panel_width = PANEL_BYTES // dtype.itemsize
         self.cost = (per_entry * entries + 8) * dtype.itemsize / REGISTER_BYTES
 
     def place(self, Z: Matrix, threads: int) -> tiles.Points:
@@ -74,26 +76,32 @@ class TiledGram(Gram):
         with np.errstate(over="ignore"):
             return tiles.Points(rows, squared_norms(rows, threads).astype(self.dtype))
 
-    def _cover(
-        self, sources: Array, targets: Array, out: Array, slots: Array, threads: int, mirrors: bool
-    ) -> None:
+    def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
         places, flat = slots * out.shape[1], out.reshape(-1)
+        # Packing many targets for a few sources costs more than transposing the result.
+        swaps = len(sources) < min(self._packing_cost, len(targets))
+        streamed, packed = (targets, sources) if swaps else (sources, targets)
 
         def cover(start: int, stop: int) -> None:
-            if mirrors:  # Equal areas of the triangle, from equal ranges.
-                start, stop = (_triangle_cut(at, len(targets)) for at in (start, stop))
-            segment = np.array([[0, len(sources), start, stop, 0]])
-            tiles.blocks(self._plan, self._points, sources, places, targets, segment, flat, mirrors)
+            spans = [start, stop, 0, len(packed)] if swaps else [0, len(streamed), start, stop]
+            arrays = streamed, places, packed, np.array([[*spans, 0]]), flat
+            tiles.blocks(self._plan, self._points, *arrays, not swaps, swaps)
 
-        cycles = len(sources) * len(targets) * (self.cost / (1 + mirrors) + 0.5)
-        for_ranges(cover, len(targets), cycles, threads, PANEL_BYTES // self.dtype.itemsize)
-
-    def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
-        self._cover(sources, targets, out, slots, threads, mirrors=False)
+        cycles = len(sources) * len(targets) * (self.cost + 0.5)
+        for_ranges(cover, len(targets), cycles, threads, self._panel_width)
 
     def square(self, rows: Array, out: Array, threads: int) -> None:
+        if self.cost < _MIRRORING_COST:
+            return super().square(rows, out, threads)
         out[:, len(rows) :] = 0
-        self._cover(rows, rows, out, np.arange(len(rows)), threads, self.cost > _MIRRORING_COST)
+        places, flat = np.arange(len(rows)) * out.shape[1], out.reshape(-1)
+
+        def cover(start: int, stop: int) -> None:
+            cuts = (_triangle_cut(at, len(rows)) for at in (start, stop))
+            segment = np.array([[0, len(rows), *cuts, 0]])
+            tiles.blocks(self._plan, self._points, rows, places, rows, segment, flat, True, True)
+
+        return for_ranges(cover, len(rows), len(rows) ** 2 * (self.cost / 2 + 1), threads)
 
     def squares(self, rows: Array, offsets: Array) -> Array:
         first, last = offsets[:-1], offsets[1:]
@@ -101,7 +109,7 @@ class TiledGram(Gram):
         segments = np.array([first, last, first, last, first]).T.copy()
         out = np.zeros(places[-1], self.dtype)
         mirrors = self.cost > _MIRRORING_COST
-        tiles.blocks(self._plan, self._points, rows, places, rows, segments, out, mirrors)
+        tiles.blocks(self._plan, self._points, rows, places, rows, segments, out, True, mirrors)
         return out
 
     def _add_sums(
@@ -114,7 +122,7 @@ class TiledGram(Gram):
             tiles.product(self._plan, self._points, sources, terms, z, part, out, start)
 
         cycles = len(targets) * ((len(sources) + 16) * self.cost + len(terms.coef) / 4)
-        for_ranges(add, len(targets), cycles, threads, PANEL_BYTES // self.dtype.itemsize)
+        for_ranges(add, len(targets), cycles, threads, self._panel_width)
 
     def add_product(
         self, sources: Array, coef: Array, targets: Array, out: Array, threads: int
@@ -158,9 +166,16 @@ class TiledGram(Gram):
         terms = int(np.diff(self._points.rows.starts).max(initial=1))
         return min(terms, 1 + math.sqrt(terms))
 
-    def error_at(self, squared_norms: Array) -> tuple[Any, Any]:
+    def error_at(self, squared_norms: Array) -> tuple[Array, Array]:
         """`rounding_error` in float32, for targets with these squared norms."""
-        x, z = np.sqrt(squared_norms, dtype=float), math.sqrt(self._largest_norm)
+        # The bounds grow with the norm, so a table by its exponent and first two bits serves.
+        steps = squared_norms.view(np.int32) >> 21 & 1023
+        return self._error_table[0][steps], self._error_table[1][steps]
+
+    @functools.cached_property
+    def _error_table(self) -> tuple[Array, Array]:
+        ceilings = np.minimum(np.arange(1, 1025, dtype=np.int32), 1020) << 21
+        x, z = np.sqrt(ceilings.view(np.float32), dtype=float), math.sqrt(self._largest_norm)
         with np.errstate(over="ignore", invalid="ignore"):
             if not self._by_distance:
                 reach, error = x * z, (self._depth + 2) * x * z
@@ -175,12 +190,18 @@ class TiledGram(Gram):
                     error += 2 * (self._depth * x * near + x**2 + near**2)
             bounds = self._kernel.rounding_error(reach, _UNIT * error, _UNIT)
         assert bounds is not None
-        return bounds[0] + (math.sqrt(CHUNK) + 2) * _UNIT, bounds[1]
+        beyond = np.where(x < 1e15, 0, np.inf)
+        return bounds[0] + (math.sqrt(CHUNK) + 2) * _UNIT + beyond, bounds[1] + beyond
 
     def rounding_error(self, rows: Array) -> tuple[Any, Any]:
         if self.dtype == FLOAT64:
             return super().rounding_error(rows)
-        return self.error_at(self._points.norms[rows])
+        relative, absolute = self._own_errors
+        return relative[rows], absolute[rows]
+
+    @functools.cached_property
+    def _own_errors(self) -> tuple[Array, Array]:
+        return self.error_at(self._points.norms)
 
     def lengths(self, rows: Array) -> Array | float:
         if not self.is_positive_semidefinite:

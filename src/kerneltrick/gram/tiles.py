@@ -60,8 +60,9 @@ def _workspace(points: Points, targets: Array) -> tuple[Array, Array, Array, Arr
 @helper
 def _next_panel(tile: Array, targets: Array, at: int) -> tuple[Array, int]:
     """The targets in the panel that starts `at`, and its width."""
-    narrow = REGISTER_BYTES // tile.itemsize
-    width = PANEL_BYTES // tile.itemsize if len(targets) - at > 2 * narrow else narrow
+    narrow, width = REGISTER_BYTES // tile.itemsize, PANEL_BYTES // tile.itemsize
+    if len(targets) - at <= width // 2 + narrow:
+        width = narrow if len(targets) - at <= narrow else width // 2
     return targets[at : at + width], width
 
 
@@ -189,13 +190,14 @@ def blocks(
     targets: Array,
     segments: Array,
     out: Array,
-    mirrors: bool,
+    direct: bool,
+    transposed: bool,
 ) -> None:
-    """Write K[sources[i], targets] to the flat `out`, from `places[i]` on.
+    """Compute blocks of K[sources, targets] into the flat `out`.
 
-    Each row of `segments` is one block: a range of sources, a range of targets and the target
-    that goes to `places[i]` itself. With `mirrors`, a block's sources are all of its targets, so
-    only one triangle is computed. Otherwise, `sources` may be any rows.
+    Each row of `segments` is a block: a range of sources, a range of targets, and a `base`. Value
+    (i, t) is written `direct` to `places[i] + t - base`, or `transposed` to `places[t] + i - base`.
+    With both, the sources are the targets, and only one triangle is computed.
     """
     workspace = tile, panel, norms, slots = _workspace(points, targets)
     for b in range(len(segments)):
@@ -204,12 +206,12 @@ def blocks(
         while at < stop:
             members, width = _next_panel(tile, targets[:stop], at)
             _pack(plan, points, members, width, panel, norms, slots)
-            for origin in range(at if mirrors else first, last, CHUNK):
+            for origin in range(at if direct and transposed else first, last, CHUNK):
                 chunk = sources[origin : min(origin + CHUNK, last)]
                 _fill_tile(plan, points, chunk, points, members, width, workspace)
-                for i in range(len(chunk)):
+                for i in range(len(chunk) if direct else 0):
                     copy(out, places[origin + i] + at - base, tile, i * width, len(members))
-                for lane in range(len(members) if mirrors else 0):
+                for lane in range(len(members) if transposed else 0):
                     place = places[at + lane] + origin - base
                     for i in range(len(chunk)):
                         out[np.uint64(place + i)] = tile[np.uint64(i * width + lane)]

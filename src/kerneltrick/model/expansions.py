@@ -63,9 +63,7 @@ class TiledExpansion(Expansion):
         gram = self._gram.rough()
         placed = gram.place(self._narrowed(_rows(Z, rows)), 1)
         sums, magnitudes = gram.evaluate(self._terms, placed, 1)
-        zeros = np.zeros(len(placed.norms))
-        relative, absolute = gram.error_at(placed.norms)
-        return sums, magnitudes, relative + zeros, absolute + zeros
+        return sums, magnitudes, *gram.error_at(placed.norms)
 
 
 def primal_weights(vectors: Matrix, terms: Terms) -> Matrix:

@@ -14,7 +14,7 @@ from kerneltrick.runtime.simd import UFUNCS, fma
 
 _MANTISSA = {32: 23, 64: 52}
 # Results stop short of the subnormal range, where products with them would be very slow.
-_EXPONENTS = {32: (-80, 127), 64: (-900, 1023)}
+_LEAST_EXPONENT = {32: -80, 64: -900}
 _DEGREE = {32: 4, 64: 10}
 
 
@@ -28,8 +28,7 @@ def _coefficients(bits: int) -> list[float]:
 
 def _reduced(x: Any) -> tuple[Any, Any, Any]:
     """(r, q, k) with 2**x = (1 + r * q) * 2**k, and k placed in the exponent's bits."""
-    low, high = _EXPONENTS[x.bits]
-    x = np.minimum(np.maximum(x, low), high)
+    x = np.maximum(x, _LEAST_EXPONENT[x.bits])
     shifter = 1.5 * 2 ** _MANTISSA[x.bits]  # Adding it leaves round(x) in the lowest bits.
     shifted = x + shifter
     r = x - (shifted - shifter)
@@ -44,6 +43,7 @@ def _scaled(x: Any, exponent: Any) -> Any:
 
 
 def _exp2(x: Any) -> Any:
+    """For results that do not overflow."""
     r, q, exponent = _reduced(x)
     return _scaled(fma(r, q, 1), exponent)
 

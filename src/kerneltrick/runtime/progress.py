@@ -10,7 +10,7 @@ class Progress:
     """The share done of each of `total` jobs. Without a bar, it does nothing."""
 
     def __init__(self, bar: Any = None) -> None:
-        self._bar = bar
+        self._bar, self.is_shown = bar, bar is not None
         self._shares: dict[int, float] = {}
         self._lock = threading.Lock()
 

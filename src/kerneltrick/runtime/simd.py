@@ -242,13 +242,11 @@ def steps(start: Any, stop: Value, step: int = 1) -> Iterator[Any]:
         yield Value(stop.builder, index)
 
 
-def branches(condition: Any) -> Iterator[bool]:
-    """A run-time `if`: the body of the `for` statement is traced for True, then for False."""
-    with condition.builder.if_else(condition.ir) as (then, otherwise):
-        with then:
-            yield True
-        with otherwise:
-            yield False
+def cases(value: Any, options: Sequence[int]) -> Iterator[int]:
+    """A run-time `match`: the body of the `for` statement is traced once for each option."""
+    for option in options:
+        with value.builder.if_then((value == option).ir):
+            yield option
 
 
 def _wrapped(builder: ir.IRBuilder, value: ir.Value) -> Any:

@@ -8,12 +8,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from kerneltrick.gram.base import Gram, padded
+from kerneltrick.gram.cache import CachedGram
+from kerneltrick.gram.stored import READING_COST, PrecomputedGram
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.threads import for_each, stop_if_cancelled
 from kerneltrick.solver.block import solve_whole
+from kerneltrick.solver.certified import solve_certified
+from kerneltrick.solver.descent import T, Search
 from kerneltrick.solver.gradient import Gradient
 from kerneltrick.solver.problem import Problems, Settings, Solutions, Status, make_feasible
-from kerneltrick.solver.working_sets import WorkingSetSolver, distinct
+from kerneltrick.solver.resident import ResidentDescent
+from kerneltrick.solver.shrinking import ShrinkingDescent, distinct
 
 _SMALL_CYCLES = 2.5e6
 """A problem is small if its whole float64 block costs less than this, or it has few variables."""
@@ -36,6 +41,7 @@ def solve(
     is_small = (cycles < _SMALL_CYCLES) | (sizes <= _FEW_VARIABLES)
     threads = settings.threads if gram.is_thread_safe else 1
 
+    batch.share_blocks(int((sizes * sizes)[is_small].sum()))
     tasks = _runs(is_small, cycles + 2e4)
     for_each(lambda task: batch.solve_small(*tasks[task]), len(tasks), threads)
     rest = np.flatnonzero(~is_small | batch.unfinished)
@@ -71,7 +77,17 @@ class _Batch:
         self.gram, self.family, self.settings = gram, family, settings
         self.solutions = [Solutions.empty(problems) for problems in family]
         self.solutions[0].beta[:] = family[0].variables.beta
+        self.blocks = gram
         self.unfinished = np.zeros(family[0].size, bool)
+
+    def share_blocks(self, values: int) -> None:
+        """Compute all of K once, if small problems would otherwise compute `values` several times."""
+        count = int(self.family[0].variables.rows.max()) + 1 if values > 2**22 else 0
+        pays = self.gram.cost > 4 * READING_COST and values > 1.5 * count**2 > 0
+        if pays and 8 * count**2 <= self.settings.cache_bytes:
+            K = np.empty((count, count))
+            self.gram.square(np.arange(count), K, self.settings.threads)
+            self.blocks = PrecomputedGram(K)
 
     def _start_variant(self, member: int, first: int, last: int) -> None:
         problems = self.family[member]
@@ -86,7 +102,7 @@ class _Batch:
     def solve_small(self, first: int, last: int) -> None:
         base, settings = self.family[0], self.settings
         offsets = base.offsets[first : last + 1] - base.offsets[first]
-        blocks = self.gram.squares(base.variables.rows[base.span(first, last)], offsets)
+        blocks = self.blocks.squares(base.variables.rows[base.span(first, last)], offsets)
         tol, limit = settings.tolerance.tightest, settings.max_steps
         for member, (problems, out) in enumerate(zip(self.family, self.solutions, strict=True)):
             if member:
@@ -105,16 +121,23 @@ class _Batch:
     def solve_large(self, index: int, rough: Gram, settings: Settings, is_new: bool) -> None:
         span = self.family[0].span(index, index + 1)
         rows, point = distinct(self.family[0].variables.rows[span])
-        working = (rough if is_new else self.gram).caching(rows, settings.cache_bytes)
+        working = rough if is_new else self.gram
+        is_resident = len(rows) <= T["res"] or (working.cost > T["rcost"] and len(rows) < 30000)
+        if is_resident:
+            working = CachedGram(working, rows, settings.cache_bytes)
+        else:
+            working = working.caching(rows, settings.cache_bytes)
         gradient = Gradient(rows, self.gram, working, settings.threads)
 
         def solve_member(member: int, gradient: Gradient) -> None:
             out = self.solutions[member]
             variables = self.family[member].variables.at(span)._replace(beta=out.beta[span])
-            solver = WorkingSetSolver(variables, point, gradient, settings, -1 - index)
-            solver.steps = int(out.outcomes[index]["steps"])
+            search = Search(variables, point, gradient, settings, -1 - index)
+            search.steps = int(out.outcomes[index]["steps"])
             gradient.kernel_values = int(out.outcomes[index]["kernel_values"])
-            out.outcomes[index] = solver.solve()
+            stays = is_resident and gradient.working is working
+            descent = ResidentDescent(search) if stays else ShrinkingDescent(search)
+            out.outcomes[index] = solve_certified(search, descent)
             if len(self.family) > 1:
                 coef = np.bincount(point, variables.beta, len(rows))
                 gradient.wake(coef)

@@ -63,10 +63,10 @@ def improve(
 ) -> tuple[int, Array, Array]:
     """Optimise the `chosen` variables, whose block is K and whose Kβ is `values[point]`.
 
-    Return the steps taken, the rows of the variables that moved, and how far they did.
+    Return the steps taken, the points of the variables that moved, and how far they did.
     """
     n = len(chosen)
-    rows, linear, lower, upper, group, beta = variables
+    _, linear, lower, upper, group, beta = variables
     g, change, moved = np.empty(n), np.empty(n), np.empty(n, np.int64)
     part = Variables(moved, g, np.empty(n), np.empty(n), np.empty(n, np.int64), np.empty(n))
     for k in range(n):
@@ -78,7 +78,7 @@ def improve(
     count = 0
     for k in range(n):
         v = chosen[k]
-        moved[count], change[count] = rows[v], part.beta[k] - beta[v]
+        moved[count], change[count] = point[v], part.beta[k] - beta[v]
         count += part.beta[k] != beta[v]
         beta[v] = part.beta[k]
     return steps, moved[:count], change[:count]

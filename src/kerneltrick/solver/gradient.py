@@ -27,11 +27,9 @@ class Gradient:
     """
 
     def __init__(self, rows: Array, exact: Gram, working: Gram, threads: int) -> None:
-        self.rows, self.exact, self.working, self.threads = rows, exact, working, threads
-        self.values, self.error = np.zeros(len(rows)), np.zeros(len(rows))
+        self.rows, self.exact, self.threads = rows, exact, threads
         self.kernel_values = 0
-        self._sleeping = [_Sleepers(np.arange(len(rows)), np.zeros(len(rows)))]
-        self._checked: tuple[Array, Array, Array] | None = None
+        self.restart(working)
 
     def fork(self) -> Gradient:
         other = copy.copy(self)
@@ -41,9 +39,10 @@ class Gradient:
 
     def restart(self, working: Gram) -> None:
         """Forget all values, and work from now on with another matrix."""
-        spent = self.kernel_values
-        self.__init__(self.rows, self.exact, working, self.threads)  # type: ignore[misc]
-        self.kernel_values = spent
+        count = len(self.rows)
+        self.working, self.values, self.error = working, np.zeros(count), np.zeros(count)
+        self._sleeping = [_Sleepers(np.arange(count), np.zeros(count))]
+        self._checked: tuple[Array, Array, Array] | None = None
 
     def add_product(self, gram: Gram, sources: Array, coef: Array, targets: Array, out: Array) -> None:
         if len(sources) and len(targets):
@@ -66,6 +65,9 @@ class Gradient:
     def put_to_sleep(self, points: Array, coef: Array) -> None:
         if len(points):
             self._sleeping.append(_Sleepers(points, coef))
+
+    def is_all_awake(self) -> bool:
+        return not self._sleeping
 
     def asleep(self) -> Array:
         mask = np.zeros(len(self.rows), bool)

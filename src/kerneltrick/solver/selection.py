@@ -1,25 +1,39 @@
 """Choosing the next working set, and the variables that can be left out for a while."""
 
+from typing import Any
+
 import numpy as np
 
 from kerneltrick.runtime.arrays import Array
-from kerneltrick.runtime.jit import helper, jit
-from kerneltrick.runtime.vectors import fill
+from kerneltrick.runtime.jit import jit
+from kerneltrick.runtime.simd import inlined, where
+from kerneltrick.runtime.vectors import fill, strides
 from kerneltrick.solver.optimality import middle
 from kerneltrick.solver.problem import Variables
 
 
-@helper
-def _replace_least(keys: Array, members: Array, heap: int, key: float, member: int) -> None:
-    at, size = 0, keys.shape[1]
-    while 2 * at + 1 < size:
-        child = 2 * at + 1
-        child += child + 1 < size and keys[heap, child + 1] < keys[heap, child]
-        if keys[heap, child] >= key:
-            break
-        keys[heap, at], members[heap, at] = keys[heap, child], members[heap, child]
-        at = child
-    keys[heap, at], members[heap, at] = key, member
+@inlined
+def _enter(
+    keys: Any,
+    members: Any,
+    buckets: Any,
+    g: Any,
+    lower: Any,
+    upper: Any,
+    group: Any,
+    beta: Any,
+    c: Any,
+    first: Any,
+    count: Any,
+) -> None:
+    """Let variables from `first` on challenge one bucket each, for rising and then for falling."""
+    for k, lanes in strides(count, g.lanes):
+        gradient, low, high, own, now = (x.load(first + k, lanes) for x in (g, lower, upper, group, beta))
+        index = own.lane_numbers() + (first + k) if lanes else first + k
+        for at, key, can_move in ((k, gradient, now < high), (buckets + k, -gradient, now > low)):
+            best = keys.load(at, lanes)
+            wins = can_move & (own == c) & (key > best)
+            keys[at], members[at] = where(wins, key, best), where(wins, index, members.load(at, lanes))
 
 
 @jit
@@ -30,62 +44,71 @@ def select(
     previous: Array,
     fresh: int,
     kept: int,
-    band: Array,
-    groups: int,
-) -> tuple[Array, float, float, float, int]:
-    """The worst `fresh` violators, and up to `kept` free variables, in ascending order.
+    levels: Array,
+) -> tuple[Array, float, int, int]:
+    """About `fresh` violators, then up to `kept` free variables, the `previous` set's first.
 
-    Free variables of the `previous` set go first. Also return the violation, an estimate of each
-    level, and how many variables lay outside `band`, which is then set to each group's (bottom,
-    top).
+    Variables are dealt into buckets, and each gives its worst in either direction.
+
+    Also return the violation, and how many variables are free and how many others would move at
+    `levels`, which has an entry for each group and is brought up to date.
     """
     _, linear, lower, upper, group, beta = variables
-    n, size = len(beta), max(1, fresh // (2 * groups))
-    keys, members = np.empty((4, size)), np.empty((4, size), np.int64)
-    fill(keys, 0, -np.inf, keys.size)
-    free, free_count, idle = np.empty(n + 1, np.int64), 0, 0
+    n, buckets = len(beta), max(1, fresh // (2 * len(levels))) | 1
+    g, free, free_count = np.empty(n), np.empty(n + 1, np.int64), 0
     for v in range(n):
-        g, c = linear[v] - values[np.uint64(point[v])], np.uint64(group[v])
-        rise = g if beta[v] < upper[v] else -np.inf
-        fall = g if beta[v] > lower[v] else np.inf
-        idle += (rise < band[c, 0]) & (fall > band[c, 1])
+        g[v] = linear[v] - values[np.uint64(point[v])]
         free[np.uint64(free_count)] = v
-        free_count += rise == fall
-        heap = np.int64(2 * c)
-        if rise > keys[np.uint64(heap), 0]:
-            _replace_least(keys, members, heap, rise, v)
-        if -fall > keys[np.uint64(heap + 1), 0]:
-            _replace_least(keys, members, heap + 1, -fall, v)
+        free_count += (lower[v] < beta[v]) & (beta[v] < upper[v])
 
-    chosen, marks, count = np.empty(4 * size + kept, np.int64), np.empty(n, np.int8), 0
+    chosen, marks, count = np.empty(fresh + kept + 8, np.int64), np.empty(n, np.int8), 0
     fill(marks, 0, 0, n)
-    for heap in range(4):
-        extreme = -np.inf
-        for k in range(size):
-            extreme = max(extreme, keys[heap, k])
-        band[heap // 2, 1 - heap % 2] = -extreme if heap % 2 else extreme
-    for heap in range(4):
-        bottom, top = band[heap // 2, 0], band[heap // 2, 1]
-        for k in range(size):
-            v = members[heap, k]
-            if keys[heap, k] > (-top if heap % 2 else bottom) and not marks[v]:
-                chosen[count], marks[v], count = v, 1, count + 1
+    keys, members = np.empty(2 * buckets), np.empty(2 * buckets, np.int64)
+    violation, restless = 0.0, 0
+    for c in range(len(levels)):
+        fill(keys, 0, -np.inf, len(keys))
+        for first in range(0, n, buckets):
+            size = min(buckets, n - first)
+            _enter(keys, members, buckets, g, lower, upper, group, beta, c, first, size)
+        top = negative_bottom = -np.inf
+        for k in range(buckets):
+            top, negative_bottom = max(top, keys[k]), max(negative_bottom, keys[buckets + k])
+        violation = max(violation, top + negative_bottom)
+        for k in range(2 * buckets):
+            if keys[k] > (-negative_bottom if k < buckets else -top) and not marks[members[k]]:
+                chosen[count], marks[members[k]], count = members[k], 1, count + 1
+        total, sharers = 0.0, 0
+        for v in free[:free_count]:
+            if group[v] == c:
+                total, sharers = total + g[v], sharers + 1
+        level = levels[c] = total / sharers if sharers else middle(top, -negative_bottom)
+        for v in range(n):
+            rises = (beta[v] < upper[v]) & (g[v] >= level)
+            falls = (beta[v] > lower[v]) & (g[v] <= level)
+            restless += (rises | falls) & (group[v] == c)
     room = count + kept
     for candidates in (previous, free[:free_count]):
         for v in candidates:
             if count < room and not marks[v] and lower[v] < beta[v] < upper[v]:
                 chosen[count], marks[v], count = v, 1, count + 1
-    violation = max(band[0, 1] - band[0, 0], band[1, 1] - band[1, 0])
-    levels = middle(band[0, 1], band[0, 0]), middle(band[1, 1], band[1, 0])
-    return chosen[:count], violation, levels[0], levels[1], idle, free_count
+    return chosen[:count], violation, free_count, restless - free_count
 
 
 @jit
-def contenders(variables: Variables, point: Array, values: Array, error: Array, reach: float) -> Array:
-    """Which variables are free or may violate the conditions, if `values` is off by `error`.
+def slacks(variables: Variables, point: Array, values: Array, levels: Array) -> Array:
+    """How far each variable's gradient is from making it move; at most zero if it would."""
+    _, linear, lower, upper, group, beta = variables
+    slack = np.empty(len(beta))
+    for v in range(len(beta)):
+        excess = linear[v] - values[np.uint64(point[v])] - levels[np.uint64(group[v])]
+        rise = -excess if beta[v] < upper[v] else np.inf
+        slack[v] = min(rise, excess if beta[v] > lower[v] else np.inf)
+    return slack
 
-    `reach` widens the band from bottom to top on each side.
-    """
+
+@jit
+def contenders(variables: Variables, point: Array, values: Array, error: Array) -> Array:
+    """Which variables are free or may violate the conditions, if `values` is off by `error`."""
     _, linear, lower, upper, group, beta = variables
     mask = np.empty(len(beta), np.bool_)
     for c in range(2):
@@ -94,7 +117,7 @@ def contenders(variables: Variables, point: Array, values: Array, error: Array, 
             g, doubt = linear[v] - values[point[v]], error[point[v]]
             top = max(top, g - doubt if (group[v] == c) & (beta[v] < upper[v]) else -np.inf)
             bottom = min(bottom, g + doubt if (group[v] == c) & (beta[v] > lower[v]) else np.inf)
-        low, high = min(top, bottom) - reach, max(top, bottom) + reach
+        low, high = min(top, bottom), max(top, bottom)
         for v in range(len(beta)):
             if group[v] == c:
                 g, doubt = linear[v] - values[point[v]], error[point[v]]

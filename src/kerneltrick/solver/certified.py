@@ -1,0 +1,112 @@
+"""Descending until a float64 check passes.
+
+Descents run in float32 where they can. After each, every row that could matter catches up and is
+recomputed in float64, and the next descent goes on from those values.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from kerneltrick.runtime.arrays import Array
+from kerneltrick.solver.descent import T, Descent, Ending, Search
+from kerneltrick.solver.optimality import assess, target
+from kerneltrick.solver.problem import OUTCOME, Status
+from kerneltrick.solver.selection import contenders
+from kerneltrick.solver.shrinking import ShrinkingDescent
+
+_USUAL_ERROR = 0.002
+"""The share of its bound that a float32 error typically reaches. It steers effort, not verdicts."""
+
+
+def solve_certified(search: Search, descent: Descent) -> Any:
+    """Solve one problem, and return its `OUTCOME`."""
+    gradient, outcomes = search.gradient, np.zeros(1, OUTCOME)
+    outcome, start = outcomes[0], search.variables.beta.copy()
+    best, setbacks = math.inf, 0
+    ending = descent.begin()
+    while True:
+        status, is_rough = search.limit(), gradient.working.dtype != np.float64
+        if ending is Ending.UNSOUND and is_rough and not status:
+            search.variables.beta[:] = start
+            descent = _in_float64(search)
+            ending = descent.begin()
+            continue
+        if ending is Ending.OUTGROWN:
+            descent = ShrinkingDescent(search)
+            ending = descent.resume(0)
+            continue
+        is_checked = status is not Status.TIME_LIMIT and _check(search, outcomes, bool(status))
+        assess(gradient.values[search.point], search.variables, outcomes, 0)
+        violation, noise, levels = outcome["violation"], outcome["noise"], outcome["levels"]
+        goal = target(search.settings.tolerance, levels[0], levels[1])
+        if T["trace"]:
+            print("  check", is_checked, violation, noise, gradient.kernel_values / 1e6, np.count_nonzero(gradient.asleep()))
+        if is_checked and violation + noise <= goal:
+            status = Status.CONVERGED
+        elif is_checked and not status:
+            setbacks += not violation < best / 2
+            best, search.tightening = min(best, violation), max(0.2, 0.9 * search.tightening - noise / goal)
+            is_at_noise = not violation > 4 * noise and (noise > goal / 2 or setbacks > 2)
+            if is_at_noise or (not is_rough and (ending is Ending.UNSOUND or setbacks > 20)):
+                status = Status.STALLED
+            elif is_rough and setbacks > 2:
+                descent, best, setbacks = _in_float64(search), math.inf, 0
+                gradient.wake(search.coef())
+        if status is not None:
+            outcome["status"], outcome["steps"] = status, search.steps
+            outcome["kernel_values"] = gradient.kernel_values
+            search.finish()
+            return outcome
+        search.levels[:] = levels[: len(search.levels)]
+        ending = descent.resume(violation)
+
+
+def _in_float64(search: Search) -> Descent:
+    if T["trace"]:
+        print("  FLOAT64")
+    gradient = search.gradient
+    gradient.restart(gradient.exact.caching(gradient.rows, search.settings.cache_bytes))
+    return ShrinkingDescent(search)
+
+
+def _points_in_doubt(search: Search, doubt: Array) -> Array:
+    points = np.zeros(len(doubt), bool)
+    points[search.point[contenders(search.variables, search.point, search.gradient.values, doubt)]] = True
+    return points
+
+
+def _wake_those_in_doubt(search: Search, coef: Array) -> Array:
+    """Wake every point that could decide the violation, and return which those are."""
+    gradient = search.gradient
+    if gradient.is_all_awake():
+        return _points_in_doubt(search, gradient.error)
+    drift = gradient.drift(coef)
+    gradient.wake(coef, drift == np.inf)
+    drift[drift == np.inf] = 0
+    while drift[wanted := _points_in_doubt(search, gradient.error + drift)].any():
+        wanted = _points_in_doubt(search, gradient.error + 1.25 * drift)
+        gradient.wake(coef, wanted)
+        drift[wanted] = 0
+    gradient.wake(coef, wanted)
+    return wanted
+
+
+def _check(search: Search, outcomes: Array, is_last: bool) -> bool:
+    """Recompute the gradients that matter in float64, unless they plainly fail as they are."""
+    gradient, coef = search.gradient, search.coef()
+    points = np.flatnonzero(_wake_those_in_doubt(search, coef))
+    assess(gradient.values[search.point], search.variables, outcomes, 0)
+    violation, levels = outcomes[0]["violation"], outcomes[0]["levels"]
+    goal = target(search.settings.tolerance, levels[0], levels[1])
+    if violation > goal and not is_last:
+        error = gradient.error[points].max(initial=0)
+        is_rough = gradient.working.dtype != np.float64
+        # With errors above the goal, the last descent should start from corrected values.
+        if not (error * (_USUAL_ERROR if is_rough else 1) > max(goal / 4, T["mid"] * violation)):
+            if violation > 4 * search.linear_noise:
+                return False
+    gradient.check(coef, points)
+    outcomes[0]["noise"] = gradient.error[points].max(initial=0) + search.linear_noise
+    return True
