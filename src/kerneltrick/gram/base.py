@@ -97,6 +97,10 @@ class Gram(ABC):
         """An upper bound on √K[i, i] for each row; infinite if K may be indefinite."""
         return np.inf
 
+    def preferred_order(self, rows: Array) -> Array | None:
+        """A stable permutation of `rows` that makes products with them faster, if there is one."""
+        return None
+
     def caching(self, rows: Array, budget: int) -> Gram:
         """The same values, for `rows` only, remembering up to `budget` bytes of them if it pays."""
         return self

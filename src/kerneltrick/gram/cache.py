@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from kerneltrick.gram.base import Gram
+from kerneltrick.gram.base import Gram, padded
 from kerneltrick.gram.microkernels import CHUNK
 from kerneltrick.gram.stored import add_rows, gather
-from kerneltrick.runtime.arrays import Array
+from kerneltrick.runtime.arrays import Array, aligned
 from kerneltrick.runtime.jit import jit
 
 _OVERFLOW_VALUES = 2**22
@@ -27,8 +27,9 @@ class CachedGram(Gram):
         self.dtype, self.cost = inner.dtype, inner.cost
         self.is_positive_semidefinite = inner.is_positive_semidefinite
         self._inner, self._rows = inner, rows
-        capacity = min(len(rows), budget // (len(rows) * self.dtype.itemsize))
-        self.store = np.empty((capacity, len(rows)), self.dtype)  # Pages are taken as they fill.
+        width = padded(len(rows))
+        capacity = min(len(rows), budget // (width * self.dtype.itemsize))
+        self.store = aligned((capacity, width), self.dtype)  # Pages are taken as they fill.
         self._column = np.empty(rows.max() + 1, np.int64)
         self._column[rows] = np.arange(len(rows))
         self.slot_of = np.full(len(rows), -1)
@@ -63,6 +64,7 @@ class CachedGram(Gram):
 
     def _compute(self, columns: Array, slots: Array, threads: int) -> None:
         self._inner.block(self._rows[columns], self._rows, self.store, slots, threads)
+        self.store[slots, len(self._rows) :] = 0
         self.slot_of[columns], self._owner[slots] = slots, columns
 
     def _fetch(self, sources: Array, threads: int) -> Array:

@@ -72,13 +72,37 @@ def _sparse(method: Method, tile: Any, width: int, *arguments: Any) -> None:
         tile[i * width] = finish(total.value, member, 0)
 
 
+def _binary(method: Method, tile: Any, width: int, *arguments: Any) -> None:
+    _, columns, starts, slots, _, sources, count, panel, finish = arguments
+    flags = panel.as_bytes()
+    for i in steps(0, count):
+        member = sources[i]
+        total = Variable(flags.constant(0, width))
+        for entry in steps(starts[member], starts[member + 1]):
+            total.value += flags.load(slots[columns[entry]].widened() * width, width)
+        tile[i * width] = finish(total.value.counted(tile), member, 0)
+
+
+@inlined
+def set_flag(panel: Any, at: Any) -> None:
+    flags = panel.as_bytes()
+    flags[at] = flags.constant(1, 0)
+
+
+class Layout(enum.Enum):
+    DENSE = enum.member(_dense)
+    SPARSE = enum.member(_sparse)
+    BINARY = enum.member(_binary)
+    """Sparse rows of at most 255 ones. A panel has a byte per lane, and inner products count."""
+
+
 def strip_width(dtype: Any) -> int:
     """A dense panel is stored as strips of this many lanes, each feature by feature."""
     return _TILE_REGISTERS * REGISTER_BYTES // np.dtype(dtype).itemsize
 
 
 @functools.cache
-def metric_loop(dtype: Any, is_sparse: bool, method: Method) -> int:
+def metric_loop(dtype: Any, layout: Layout, method: Method) -> int:
     """The address of the function that fills a tile with metric values."""
 
     def trace(tile: Any, width: Any, norms: Any, panel_norms: Any, *arguments: Any) -> None:
@@ -89,31 +113,43 @@ def metric_loop(dtype: Any, is_sparse: bool, method: Method) -> int:
 
         full = PANEL_BYTES // tile.itemsize
         for known in cases(width, sorted({tile.lanes, full // 2, full})):
-            (_sparse if is_sparse else _dense)(method, tile, known, *arguments, finish)
+            layout.value(method, tile, known, *arguments, finish)
 
     rows = [dtype, np.int32, np.int64, np.int32, int]
     return native(trace, [dtype, int, dtype, dtype, *rows, np.int64, int, dtype])
 
 
-@functools.cache
-def formula_loop(dtype: Any, function: Callable[..., Any], constants: Any, count: int) -> int:
-    """The address of the function that maps a tile in place, by a formula of `count` numbers."""
+def _add_weighted(
+    values_at: Callable[[Any, Any, int], Any],
+    width: Any,
+    coef: Any,
+    first: Any,
+    last: Any,
+    sums: Any,
+    magnitudes: Any,
+) -> None:
+    """Add Σ coef × value over terms `first:last`, and its magnitude, to float64 totals.
 
-    def trace(tile: Any, size: Any, numbers: Any) -> None:
-        lanes = _STREAM_REGISTERS * tile.lanes
-        parameters = [*constants, *(numbers[i] for i in range(count))]
-        for at in steps(0, size, lanes):
-            tile[at] = function(tile.load(at, lanes), *parameters)
-
-    return native(trace, [dtype, int, dtype])
+    It covers whole multiples of four registers, whatever the width.
+    """
+    lanes = _STREAM_REGISTERS * coef.lanes
+    for lane in steps(0, width, lanes):
+        total, magnitude = Variable(coef.constant(0, lanes)), Variable(coef.constant(0, lanes))
+        for term in steps(first, last):
+            product = values_at(term, lane, lanes) * coef[term]
+            total.value += product
+            magnitude.value += abs(product)
+        for out, part in ((sums, total), (magnitudes, magnitude)):
+            out[lane] = out.load(lane, lanes) + part.value.widened()
 
 
 @inlined
 def add_terms(
-    tile: Any,
+    store: Any,
+    start: Any,
+    stride: Any,
     width: Any,
-    origin: Any,
-    positions: Any,
+    rows: Any,
     coef: Any,
     first: Any,
     last: Any,
@@ -121,16 +157,33 @@ def add_terms(
     magnitudes: Any,
     at: Any,
 ) -> None:
-    """Add terms `first:last`, whose positions count from the tile's `origin`, to float64 totals.
+    """Add terms `first:last`, whose values begin at `start + rows[term] * stride`, from `at` on."""
 
-    It reads and writes whole multiples of four registers, whatever the width.
+    def values_at(term: Any, lane: Any, lanes: int) -> Any:
+        return store.load(start + rows[term] * stride + lane, lanes)
+
+    _add_weighted(values_at, width, coef, first, last, sums + at, magnitudes + at)
+
+
+@functools.cache
+def formula_loop(dtype: Any, function: Callable[..., Any], constants: Any, numbers: int) -> int:
+    """The address of the function that applies a formula to a tile of `count` rows.
+
+    It maps the tile in place or, if it `adds`, goes straight on to the rows' weighted sum.
     """
-    lanes = _STREAM_REGISTERS * tile.lanes
-    for lane in steps(0, width, lanes):
-        total, magnitude = Variable(tile.constant(0, lanes)), Variable(tile.constant(0, lanes))
-        for term in steps(first, last):
-            product = tile.load((positions[term] - origin) * width + lane, lanes) * coef[term]
-            total.value += product
-            magnitude.value += abs(product)
-        for out, part in ((sums, total), (magnitudes, magnitude)):
-            out[at + lane] = out.load(at + lane, lanes) + part.value.widened()
+
+    def trace(tile: Any, count: Any, width: Any, given: Any, adds: Any, coef: Any, *totals: Any) -> None:
+        parameters = [*constants, *(given[i] for i in range(numbers))]
+
+        def values_at(row: Any, lane: Any, lanes: int) -> Any:
+            return function(tile.load(row * width + lane, lanes), *parameters)
+
+        for is_summed in cases(adds, (0, 1)):
+            if is_summed:
+                _add_weighted(values_at, width, coef, 0, count, *totals)
+            else:
+                lanes = _STREAM_REGISTERS * tile.lanes
+                for at in steps(0, count * width, lanes):
+                    tile[at] = values_at(0, at, lanes)
+
+    return native(trace, [dtype, int, int, dtype, int, dtype, np.float64, np.float64])

@@ -12,7 +12,8 @@ from scipy import sparse
 from kerneltrick.gram import microkernels, tiles
 from kerneltrick.gram.base import Gram, Terms, padded
 from kerneltrick.gram.cache import CachedGram
-from kerneltrick.gram.microkernels import CHUNK, PANEL_BYTES, Method
+from kerneltrick.gram.microkernels import CHUNK, PANEL_BYTES, Layout, Method
+from kerneltrick.gram.neighbourhoods import EVERYWHERE, MAX_WIDTH, Cells, Neighbours, cells_of, neighbours
 from kerneltrick.gram.rows import Rows, compressed, converted, rows_of, squared_norms
 from kerneltrick.kernels.base import Kernel, Metric
 from kerneltrick.runtime.arrays import Array, Matrix, offsets_of
@@ -24,8 +25,11 @@ _UNIT = 2.0**-24
 _CACHING_COST = 6.0
 """Cycles per value above which reading it back from memory beats computing it again."""
 _MIRRORING_COST = 3.0
-_EXPANSION_REACH = {FLOAT32: 2, FLOAT64: 16}
-"""The largest squared norm, in horizons, at which ‖x‖² + ‖z‖² - 2 x·z keeps enough digits."""
+_EXPANSION_REACH = {FLOAT32: 50, FLOAT64: 400}
+"""The largest squared norm, in falloffs, at which ‖x‖² + ‖z‖² - 2 x·z keeps enough digits."""
+_HORIZON = {FLOAT32: 20, FLOAT64: 42}
+"""The squared distance, in falloffs, past which a kernel value is below rounding."""
+_BULK = 5
 
 
 class TiledGram(Gram):
@@ -44,23 +48,25 @@ class TiledGram(Gram):
         self._points = self.place(X, threads)
         self._largest_norm = float(self._points.norms.max(initial=0))
 
-        cancels = self._largest_norm > _EXPANSION_REACH[dtype] * kernel.horizon
+        cancels = self._largest_norm > _EXPANSION_REACH[dtype] * kernel.falloff
         self._method = Method.EXPANSION if self._by_distance else Method.PRODUCT
         if self._by_distance and cancels and not self._is_sparse:
             self._method = Method.DIFFERENCE
-        formula = kernel.formula()
+        formula, is_binary = kernel.formula(), self._points.is_binary
+        layout = Layout.BINARY if is_binary else Layout.SPARSE if self._is_sparse else Layout.DENSE
         self._plan = tiles.Plan(
-            microkernels.metric_loop(dtype, self._is_sparse, self._method),
+            microkernels.metric_loop(dtype, layout, self._method),
             microkernels.formula_loop(
                 dtype, formula.function, formula.constants, len(formula.numbers)
             ),
             np.array(formula.numbers, dtype),
             microkernels.strip_width(dtype),
-            self._by_distance and cancels and self._is_sparse and dtype == FLOAT64,
+            is_binary,
+            self._by_distance and cancels and self._is_sparse and dtype == FLOAT64 and not is_binary,
         )
         entries = len(self._points.rows.values) / max(1, X.shape[0])
         # A large sparse panel lives in the second-level cache, which halves its rate.
-        per_entry = 1 if self._is_sparse and X.shape[1] > 128 else 0.5
+        per_entry = 0.2 if is_binary else 1 if self._is_sparse and X.shape[1] > 128 else 0.5
         self._packing_cost = entries * (6 if self._is_sparse else 1)
         self._panel_width = PANEL_BYTES // dtype.itemsize
         self.cost = (per_entry * entries + 8) * dtype.itemsize / REGISTER_BYTES
@@ -70,11 +76,12 @@ class TiledGram(Gram):
         rows: Rows = rows_of(Z.toarray() if sparse.issparse(Z) and not self._is_sparse else Z)
         if self._is_sparse and not rows.is_sparse:
             rows = compressed(rows, threads)
-        if self.dtype == FLOAT64:
-            return tiles.Points(rows, squared_norms(rows, threads))
-        rows = converted(rows, self.dtype, self._centre, threads)
+        is_binary = rows.is_sparse and _has_few_ones(rows)
+        if self.dtype == FLOAT32:
+            rows = converted(rows, self.dtype, self._centre, threads)
         with np.errstate(over="ignore"):
-            return tiles.Points(rows, squared_norms(rows, threads).astype(self.dtype))
+            norms = squared_norms(rows, threads).astype(self.dtype, copy=False)
+        return tiles.Points(rows, norms, is_binary)
 
     def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
         places, flat = slots * out.shape[1], out.reshape(-1)
@@ -113,13 +120,24 @@ class TiledGram(Gram):
         return out
 
     def _add_sums(
-        self, sources: Array, terms: Terms, z: tiles.Points, targets: Array, out: Array, threads: int
+        self,
+        sources: Array,
+        terms: Terms,
+        z: tiles.Points,
+        targets: Array,
+        near: Neighbours,
+        out: Array,
+        threads: int,
     ) -> None:
         terms = Terms(terms.offsets, terms.positions, terms.coef.astype(self.dtype, copy=False))
+        plan = self._plan
+        if plan.is_binary and not z.is_binary:
+            metric = microkernels.metric_loop(self.dtype, Layout.SPARSE, self._method)
+            plan = plan._replace(metric=metric, is_binary=False)
 
         def add(start: int, stop: int) -> None:
             part = targets[start:stop]
-            tiles.product(self._plan, self._points, sources, terms, z, part, out, start)
+            tiles.product(plan, self._points, sources, terms, z, part, near, out, start)
 
         cycles = len(targets) * ((len(sources) + 16) * self.cost + len(terms.coef) / 4)
         for_ranges(add, len(targets), cycles, threads, self._panel_width)
@@ -127,7 +145,33 @@ class TiledGram(Gram):
     def add_product(
         self, sources: Array, coef: Array, targets: Array, out: Array, threads: int
     ) -> None:
-        self._add_sums(sources, Terms.single(coef), self._points, targets, out[:, None], threads)
+        terms, near = Terms.single(coef), self._neighbours
+        self._add_sums(sources, terms, self._points, targets, near, out[:, None], threads)
+
+    @functools.cached_property
+    def _cells(self) -> Cells | None:
+        """The rows' cells, if most pairs of rows are beyond the kernel's horizon."""
+        count, width = self._X.shape
+        horizon = _HORIZON[self.dtype] * self._kernel.falloff
+        if count < 2000 or width > MAX_WIDTH or 4 * self._largest_norm < horizon:
+            return None
+        sample, values = np.arange(64) * (count // 64), np.empty((64, 64), self.dtype)
+        self.square(sample, values, 1)
+        is_local = (values > math.exp(-_HORIZON[self.dtype])).mean() < 0.25
+        return cells_of(self._points.rows) if is_local else None
+
+    def _neighbours_of(self, targets: Cells) -> Neighbours:
+        assert self._cells is not None
+        return neighbours(targets, self._cells, _HORIZON[self.dtype] * self._kernel.falloff)
+
+    @functools.cached_property
+    def _neighbours(self) -> Neighbours:
+        near = EVERYWHERE if self._cells is None else self._neighbours_of(self._cells)
+        return near if near.is_near.size and near.is_near.mean() < 0.7 else EVERYWHERE
+
+    def preferred_order(self, rows: Array) -> Array | None:
+        near = self._neighbours
+        return None if near is EVERYWHERE else np.argsort(near.source_cell[rows], kind="stable")
 
     @functools.cached_property
     def _all_rows(self) -> Array:
@@ -136,7 +180,13 @@ class TiledGram(Gram):
     def evaluate(self, terms: Terms, z: tiles.Points, threads: int) -> Array:
         """Sums over all of this matrix's rows and their magnitudes: shape (2, sums, placed rows)."""
         out = np.zeros((2, terms.sums, len(z.norms)))
-        self._add_sums(self._all_rows, terms, z, np.arange(len(z.norms)), out, threads)
+        is_dense_sum = terms.sums == 1 and len(terms.coef) == len(self._all_rows)
+        if not (is_dense_sum and len(z.norms) >= 1000 and self._cells):
+            self._add_sums(self._all_rows, terms, z, np.arange(len(z.norms)), EVERYWHERE, out, threads)
+            return out
+        cells = cells_of(z.rows)
+        self._add_sums(self._all_rows, terms, z, cells.order, self._neighbours_of(cells), out, threads)
+        out[:, :, cells.order] = out.copy()
         return out
 
     @functools.cached_property
@@ -180,9 +230,9 @@ class TiledGram(Gram):
             if not self._by_distance:
                 reach, error = x * z, (self._depth + 2) * x * z
             else:
-                # Sources past the horizon contribute next to nothing, however wrong.
-                near = np.minimum(z, x + math.sqrt(self._kernel.horizon))
-                reach = np.minimum((x + near) ** 2, self._kernel.horizon)
+                bulk = _BULK * self._kernel.falloff
+                near = np.minimum(z, x + math.sqrt(bulk))
+                reach = np.minimum((x + near) ** 2, bulk)
                 error = 2 * np.sqrt(reach) * (x + near)  # From rounding the rows themselves.
                 if self._method is Method.DIFFERENCE:
                     error += (self._depth + 2) * reach
@@ -190,8 +240,11 @@ class TiledGram(Gram):
                     error += 2 * (self._depth * x * near + x**2 + near**2)
             bounds = self._kernel.rounding_error(reach, _UNIT * error, _UNIT)
         assert bounds is not None
-        beyond = np.where(x < 1e15, 0, np.inf)
-        return bounds[0] + (math.sqrt(CHUNK) + 2) * _UNIT + beyond, bounds[1] + beyond
+        relative, absolute = (bound + np.where(x < 1e15, 0, np.inf) for bound in bounds)
+        if math.isfinite(self._kernel.falloff):
+            # Past the bulk, relative errors grow at most linearly while values fade exponentially.
+            absolute += relative * math.exp(-_BULK - 1) / _BULK + math.exp(-_HORIZON[FLOAT32])
+        return relative + (math.sqrt(CHUNK) + 2) * _UNIT, absolute
 
     def rounding_error(self, rows: Array) -> tuple[Any, Any]:
         if self.dtype == FLOAT64:
@@ -210,7 +263,14 @@ class TiledGram(Gram):
         return np.sqrt(self._kernel.formula()(metric))
 
     def caching(self, rows: Array, budget: int) -> Gram:
-        return CachedGram(self, rows, budget) if self.cost > _CACHING_COST else self
+        pays = self.cost > _CACHING_COST and self._neighbours is EVERYWHERE
+        return CachedGram(self, rows, budget) if pays else self
+
+
+def _has_few_ones(rows: Rows) -> bool:
+    if not ((rows.values[:8] == 1).all() and (rows.values == 1).all()):
+        return False
+    return bool((rows.starts[1:] - rows.starts[:-1]).max(initial=0) < 256)
 
 
 def _triangle_cut(at: int, size: int) -> int:

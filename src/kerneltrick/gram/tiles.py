@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kerneltrick.gram.base import Terms
-from kerneltrick.gram.microkernels import CHUNK, PANEL_BYTES, add_terms
+from kerneltrick.gram.microkernels import CHUNK, PANEL_BYTES, add_terms, set_flag
+from kerneltrick.gram.neighbourhoods import Neighbours, nearby
 from kerneltrick.gram.rows import Rows
 from kerneltrick.runtime.arrays import CACHE_LINE, Array
 from kerneltrick.runtime.jit import helper, jit
@@ -18,6 +19,7 @@ class Points(NamedTuple):
 
     rows: Rows
     norms: Array
+    is_binary: bool
 
 
 class Plan(NamedTuple):
@@ -27,6 +29,7 @@ class Plan(NamedTuple):
     formula: int
     numbers: Array
     strip: int
+    is_binary: bool
     repairs: bool
     """Whether to recompute sparse distances that cancellation has spoiled."""
 
@@ -54,7 +57,7 @@ def _workspace(points: Points, targets: Array) -> tuple[Array, Array, Array, Arr
     slots = np.empty(rows.width if rows.is_sparse else 0, np.int32)
     fill(slots, 0, 0, len(slots))
     tile = zeros_like(points.norms, (CHUNK + 1) * lanes)
-    return tile, zeros_like(tile, depth * lanes), zeros_like(tile, lanes), slots
+    return tile, zeros_like(tile, depth * lanes + 1), zeros_like(tile, lanes), slots
 
 
 @helper
@@ -79,7 +82,10 @@ def _pack(
                 column = np.uint64(rows.columns[entry])
                 used += slots[column] == 0
                 slot = slots[column] = slots[column] if slots[column] else used
-                panel[np.uint64(slot * width + lane)] = rows.values[entry]
+                if plan.is_binary:
+                    set_flag(panel, slot * width + lane)
+                else:
+                    panel[np.uint64(slot * width + lane)] = rows.values[entry]
         else:
             at = (lane & -strip) * rows.width + (lane & (strip - 1))
             for k in range(stop - start):
@@ -87,7 +93,7 @@ def _pack(
 
 
 @helper
-def _unpack(rows: Rows, members: Array, width: int, panel: Array, slots: Array) -> None:
+def _unpack(plan: Plan, rows: Rows, members: Array, width: int, panel: Array, slots: Array) -> None:
     """Return a sparse panel to all zeros."""
     if rows.is_sparse:
         used = 0
@@ -96,7 +102,7 @@ def _unpack(rows: Rows, members: Array, width: int, panel: Array, slots: Array) 
                 column = np.uint64(rows.columns[entry])
                 used = max(used, slots[column])
                 slots[column] = 0
-        fill(panel, width, 0.0, used * width)
+        fill(panel, 0, 0.0, (used + 1) * width // (panel.itemsize if plan.is_binary else 1) + 1)
 
 
 @helper
@@ -112,7 +118,7 @@ def _sparse_distance(x: Rows, i: int, z: Rows, j: int) -> float:
 
 
 @helper
-def _fill_tile(
+def _measure(
     plan: Plan,
     x: Points,
     chunk: Array,
@@ -132,7 +138,11 @@ def _fill_tile(
             for lane in range(len(members)):
                 if tile[i * width + lane] < 1e-3 * (x.norms[chunk[i]] + norms[lane]):
                     tile[i * width + lane] = _sparse_distance(rows, chunk[i], z.rows, members[lane])
-    call(plan.formula, tile, len(chunk) * width, plan.numbers)
+
+
+@helper
+def _apply_formula(plan: Plan, tile: Array, count: int, width: int) -> None:
+    call(plan.formula, tile, count, width, plan.numbers, False, tile, tile, tile)
 
 
 @jit
@@ -143,6 +153,7 @@ def product(
     terms: Terms,
     z: Points,
     targets: Array,
+    near: Neighbours,
     out: Array,
     first: int,
 ) -> None:
@@ -151,7 +162,9 @@ def product(
     offsets, positions, coef = terms
     count, lanes = len(offsets) - 1, PANEL_BYTES // tile.itemsize
     sums, magnitudes = np.empty(count * lanes), np.empty(count * lanes)
-    cursors = np.empty(count, np.int64)
+    cursors, kept, kept_coef = np.empty(count, np.int64), sources, coef
+    if len(near.source_cell):
+        kept, kept_coef = np.empty(len(sources), np.int64), zeros_like(coef, len(sources))
     at = 0
     while at < len(targets):
         members, width = _next_panel(tile, targets, at)
@@ -159,25 +172,32 @@ def product(
         fill(sums, 0, 0.0, len(sums))
         fill(magnitudes, 0, 0.0, len(sums))
         copy(cursors, 0, offsets, 0, count)
-        for origin in range(0, len(sources), CHUNK):
-            _fill_tile(plan, x, sources[origin : origin + CHUNK], z, members, width, workspace)
+        used = len(sources)
+        if len(near.source_cell):
+            used = nearby(near, members, sources, coef, kept, kept_coef)
+        for origin in range(0, used, CHUNK):
+            chunk = kept[origin : min(origin + CHUNK, used)]
+            _measure(plan, x, chunk, z, members, width, workspace)
+            if count == 1 and len(coef) == len(sources):
+                weights = kept_coef[origin:]
+                call(plan.formula, tile, len(chunk), width, plan.numbers, True, weights, sums, magnitudes)
+                continue
+            _apply_formula(plan, tile, len(chunk), width)
             for s in range(count):
                 start = stop = cursors[s]
-                if count == 1 and len(coef) == len(sources):
-                    stop = min(start + CHUNK, len(coef))
                 while stop < offsets[s + 1] and positions[stop] < origin + CHUNK:
                     stop += 1
                 if stop > start:
                     # fmt: off
-                    add_terms(tile, width, origin, positions, coef, start, stop, sums, magnitudes,
-                              s * lanes)
+                    add_terms(tile, -origin * width, width, width, positions, coef, start, stop,
+                              sums, magnitudes, s * lanes)
                     # fmt: on
                     cursors[s] = stop
         for s in range(count):
             place = s * out.shape[2] + first + at
             add_scaled(out, place, 1.0, sums, s * lanes, len(members))
             add_scaled(out, place + count * out.shape[2], 1.0, magnitudes, s * lanes, len(members))
-        _unpack(z.rows, members, width, panel, slots)
+        _unpack(plan, z.rows, members, width, panel, slots)
         at += width
 
 
@@ -208,12 +228,13 @@ def blocks(
             _pack(plan, points, members, width, panel, norms, slots)
             for origin in range(at if direct and transposed else first, last, CHUNK):
                 chunk = sources[origin : min(origin + CHUNK, last)]
-                _fill_tile(plan, points, chunk, points, members, width, workspace)
+                _measure(plan, points, chunk, points, members, width, workspace)
+                _apply_formula(plan, tile, len(chunk), width)
                 for i in range(len(chunk) if direct else 0):
                     copy(out, places[origin + i] + at - base, tile, i * width, len(members))
                 for lane in range(len(members) if transposed else 0):
                     place = places[at + lane] + origin - base
                     for i in range(len(chunk)):
                         out[np.uint64(place + i)] = tile[np.uint64(i * width + lane)]
-            _unpack(points.rows, members, width, panel, slots)
+            _unpack(plan, points.rows, members, width, panel, slots)
             at += width

@@ -97,15 +97,15 @@ class Kernel(ABC):
         return False
 
     @property
-    def horizon(self) -> float:
-        """For a kernel of distance: the squared distance past which it is below 1e-11."""
+    def falloff(self) -> float:
+        """For a kernel that fades like exp(-squared distance / falloff), that scale."""
         return math.inf
 
     def rounding_error(self, reach: Any, error: Any, unit: float) -> tuple[Any, Any] | None:
         """(relative, absolute) bounds on the error of k, or None to rule out float32.
 
         The metric is at most `reach` in size and off by at most `error`, and arithmetic rounds by
-        `unit`.
+        `unit`. A kernel with a `falloff` is asked only about its first few.
         """
         return None
 

@@ -142,14 +142,14 @@ class Gaussian(Kernel):
         return float(self.gamma or 0.5 / float(self.sigma or 1) ** 2)
 
     @property
-    def horizon(self) -> float:
-        return 25.4 / self._rate
+    def falloff(self) -> float:
+        return 1 / self._rate
 
     def formula(self) -> Formula:
         return Formula(_gaussian, (self._rate,))
 
     def rounding_error(self, reach: Any, error: Any, unit: float) -> tuple[Any, Any]:
-        return np.expm1(self._rate * (error + 3 * unit * reach)) + 4 * unit, 1e-11
+        return np.expm1(self._rate * (error + 3 * unit * reach)) + 4 * unit, 0.0
 
     def _features(self, X: Matrix) -> Array:
         raise ValueError(

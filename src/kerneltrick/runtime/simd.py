@@ -92,6 +92,10 @@ class Value(NDArrayOperatorsMixin):
         """As float64 or int64."""
         return self._converted(_REALS["float64"] if self.is_real else _INDEX)
 
+    def counted(self, model: Pointer) -> Value:
+        """Unsigned integers as reals of an array's type."""
+        return self._new(self.builder.uitofp(self.ir, self._shaped(model.element)))
+
     def reinterpreted(self) -> Value:
         """The same bits as integers if they were reals, and the reverse."""
         element = ir.IntType(self.bits) if self.is_real else _REALS[f"float{self.bits}"]
@@ -211,6 +215,9 @@ class Pointer:
         kind = ir.VectorType(self.element, lanes) if lanes else self.element
         address = self.builder.bitcast((self + offset).ir, kind.as_pointer())
         return Value(self.builder, self.builder.load(address, align=self.itemsize))
+
+    def as_bytes(self) -> Pointer:
+        return Pointer(self.builder, self.builder.bitcast(self.ir, ir.IntType(8).as_pointer()))
 
     def constant(self, number: float, lanes: int) -> Any:
         """A vector of this array's element type."""

@@ -17,7 +17,7 @@ from kerneltrick.solver.certified import solve_certified
 from kerneltrick.solver.descent import T, Search
 from kerneltrick.solver.gradient import Gradient
 from kerneltrick.solver.problem import Problems, Settings, Solutions, Status, make_feasible
-from kerneltrick.solver.resident import ResidentDescent
+from kerneltrick.solver.resident import ResidentDescent, suits_resident
 from kerneltrick.solver.shrinking import ShrinkingDescent, distinct
 
 _SMALL_CYCLES = 2.5e6
@@ -120,9 +120,11 @@ class _Batch:
 
     def solve_large(self, index: int, rough: Gram, settings: Settings, is_new: bool) -> None:
         span = self.family[0].span(index, index + 1)
-        rows, point = distinct(self.family[0].variables.rows[span])
         working = rough if is_new else self.gram
-        is_resident = len(rows) <= T["res"] or (working.cost > T["rcost"] and len(rows) < 30000)
+        order = working.preferred_order(self.family[0].variables.rows[span])
+        place = span if order is None else span.start + order
+        rows, point = distinct(self.family[0].variables.rows[place])
+        is_resident = order is None and suits_resident(len(rows), len(point), working.cost)
         if is_resident:
             working = CachedGram(working, rows, settings.cache_bytes)
         else:
@@ -131,7 +133,7 @@ class _Batch:
 
         def solve_member(member: int, gradient: Gradient) -> None:
             out = self.solutions[member]
-            variables = self.family[member].variables.at(span)._replace(beta=out.beta[span])
+            variables = self.family[member].variables.at(place)._replace(beta=out.beta[place])
             search = Search(variables, point, gradient, settings, -1 - index)
             search.steps = int(out.outcomes[index]["steps"])
             gradient.kernel_values = int(out.outcomes[index]["kernel_values"])
@@ -142,7 +144,7 @@ class _Batch:
                 coef = np.bincount(point, variables.beta, len(rows))
                 gradient.wake(coef)
                 gradient.put_to_sleep(np.arange(len(rows)), coef)
-            out.values[span] = gradient.values[point]
+            out.beta[place], out.values[place] = variables.beta, gradient.values[point]
 
         def solve_variant(k: int) -> None:
             self._start_variant(k + 1, index, index + 1)

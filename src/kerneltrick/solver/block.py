@@ -7,7 +7,7 @@ import numpy as np
 from kerneltrick.gram.base import BLOCK_PADDING
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.jit import helper, jit
-from kerneltrick.runtime.vectors import add_scaled, copy, fill
+from kerneltrick.runtime.vectors import add_scaled, fill
 from kerneltrick.solver.newton import INDEFINITE, MAX_FREE, newton
 from kerneltrick.solver.optimality import assess
 from kerneltrick.solver.problem import Problems, Solutions, Variables
@@ -34,19 +34,16 @@ def _optimise(K: Array, size: int, g: Array, variables: Variables, tol: float, l
 
     Newton's method gets a turn whenever SMO has spent as much as a factorisation costs.
     """
-    beta = variables.beta
-    before = np.empty(len(beta))
+    slots = np.empty(len(g), np.int64)
+    for v in range(len(g)):
+        slots[v] = v
     step_cost = size * K.itemsize / 5 + 150
     taken, spent, turn, is_definite = 0, 0.0, 4 * size + 100, True
     while spent < _CALL_BUDGET:
-        copy(before, 0, beta, 0, len(beta))
-        steps = smo(K, size, g, variables, tol, min(turn, limit - taken))
+        steps = smo(K, size, slots, g, variables, tol, min(turn, limit - taken))
         taken, spent = taken + steps, spent + steps * step_cost
         if steps < turn:
             break
-        for v in range(len(beta)):
-            if beta[v] != before[v]:
-                add_scaled(g, 0, before[v] - beta[v], K, v * size, len(beta))
         free = _free_count(variables)
         if is_definite and free <= MAX_FREE and spent > free**3 / 6:
             budget = min(2 * spent, _CALL_BUDGET)
@@ -128,7 +125,7 @@ def solve_whole(
             budget = 2e4 + 24 * free * (free + size)
             steps += max(0, newton(K, size, g, part, noise / 4, limit - steps, budget))
             noise = _refresh(K, size, part, values, g)
-            steps += smo(K, size, g, part, max(0.9 * tol, noise), min(size, limit - steps))
+            steps += _optimise(K, size, g, part, max(0.9 * tol, noise), min(size, limit - steps))
             noise = _refresh(K, size, part, values, g)
         assess(values, part, out.outcomes, index)
         outcome: Any = out.outcomes[index]

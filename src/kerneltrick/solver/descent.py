@@ -12,7 +12,7 @@ from kerneltrick.solver.gradient import Gradient
 from kerneltrick.solver.optimality import target
 from kerneltrick.solver.problem import Settings, Status, Variables
 
-T = dict(fresh=512, kept=2048, reduce=0.1, idle=0.7, trace=0, first=1024, growth=2, loose=0.2, near=1.0, extra=256, epoch=0.02, whole=1.25, div=8, mid=0.02, rewake=0, res=3000, rmin=48, rgrow=0.35, rred=0.1, rcost=6)
+T = dict(fresh=512, kept=2048, reduce=0.1, idle=0.7, trace=0, first=1024, growth=2, loose=0.2, near=1.0, extra=256, epoch=0.02, whole=1.25, div=8, mid=0.02, rewake=0, res=6000, eager=5e6, ered=0.0, rlow=2.5, rsteps=8, rmin=64, rgrow=0.35, rred=0.1, rcost=6, over=1.5, bigfresh=512, bigkept=512, last=1)
 EPSILON = float(np.finfo(np.float64).eps)
 
 

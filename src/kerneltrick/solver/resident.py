@@ -1,62 +1,41 @@
-"""Descent for problems whose support vectors' kernel rows all fit in the cache.
+"""Descent for problems whose support vectors' kernel rows are worth keeping, and fit in the cache.
 
-A few violators join the working set each round, so that few rows are computed that the solution does
-not need. Everything else is read from the cache, in one compiled call per round.
+SMO runs on all variables' gradients at once, moving only those whose rows are stored. Each round
+stores the rows of a few more violators, so that few are computed that the solution does not need.
 """
 
 import numpy as np
 
-from kerneltrick.gram.base import padded
 from kerneltrick.gram.cache import CachedGram
-from kerneltrick.gram.stored import read_row
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.jit import jit
 from kerneltrick.runtime.threads import stop_if_cancelled
-from kerneltrick.runtime.vectors import add_scaled, fill
-from kerneltrick.solver.block import improve
 from kerneltrick.solver.descent import T, Descent, Ending
 from kerneltrick.solver.problem import Variables
 from kerneltrick.solver.selection import select
+from kerneltrick.solver.smo import MAX_BLOCK, smo
+
+_ROUND_VALUES = 10**8
+"""Gradient entries updated in one round, which keeps it short."""
 
 
-@jit
-def _missing(chosen: Array, point: Array, slot_of: Array) -> Array:
-    """The distinct points of the `chosen` variables whose rows are not stored."""
-    points, count = np.empty(len(chosen), np.int64), 0
-    for v in chosen:
-        if slot_of[point[v]] == -1:
-            points[count], slot_of[point[v]], count = point[v], -2, count + 1
-    for k in range(count):
-        slot_of[points[k]] = -1
-    return points[:count]
+def suits_resident(points: int, variables: int, cost: float) -> bool:
+    if points != variables or points > MAX_BLOCK or points**2 * (cost + 1) < T["eager"]:
+        return False
+    return cost > (T["rlow"] if points < T["res"] else T["rcost"])
 
 
 @jit
 def _round(
-    store: Array,
-    slot_of: Array,
-    K: Array,
-    chosen: Array,
-    variables: Variables,
-    point: Array,
-    values: Array,
-    tol: float,
-    limit: int,
-) -> tuple[int, int, float]:
-    """Optimise the working set and update `values`; return steps, moves and the largest term."""
-    count, width, n = len(chosen), len(K) // len(chosen), len(values)
-    columns = np.empty(count, np.int64)
-    for k in range(count):
-        columns[k] = point[chosen[k]]
-    for k in range(count):
-        read_row(store, slot_of[columns[k]], columns, False, K, k * width)
-        fill(K, k * width + count, 0.0, width - count)
-    steps, moved, change = improve(K, chosen, variables, point, values, tol, limit)
-    magnitude = 0.0
-    for k in range(len(moved)):
-        add_scaled(values, 0, change[k], store, slot_of[moved[k]] * n, n)
-        magnitude += abs(change[k] * store[slot_of[moved[k]], moved[k]])
-    return steps, len(moved), magnitude
+    store: Array, width: int, slots: Array, variables: Variables, values: Array, tol: float, limit: int
+) -> int:
+    g = np.empty(len(values))
+    for v in range(len(g)):
+        g[v] = variables.linear[v] - values[v]
+    steps = smo(store, width, slots, g, variables, tol, limit)
+    for v in range(len(g)):
+        values[v] = variables.linear[v] - g[v]
+    return steps
 
 
 class ResidentDescent(Descent):
@@ -65,33 +44,33 @@ class ResidentDescent(Descent):
         return self.resume(np.inf)
 
     def resume(self, violation: float) -> Ending:
-        search, gradient = self.search, self.search.gradient
-        variables, point, cache = search.variables, search.point, gradient.working
+        search, gradient, variables = self.search, self.search.gradient, self.search.variables
+        cache = gradient.working
         assert isinstance(cache, CachedGram)
-        start, values = search.coef(), gradient.values.copy()
-        chosen, magnitude = np.empty(0, np.int64), 0.0
+        start, values, first_step = search.coef(), gradient.values.copy(), search.steps
+        store, width, none = cache.store.reshape(-1), cache.store.shape[1], np.empty(0, np.int64)
         while True:
             stop_if_cancelled()
             fresh = min(T["fresh"], max(T["rmin"], int(T["rgrow"] * cache.filled)))
-            chosen, violation, free, _ = select(variables, point, values, chosen, fresh, T["kept"], search.levels)
-            ending, goal = search.judge(violation, magnitude, 0)
+            chosen, violation, *_ = select(variables, search.point, values, none, fresh, 0, search.levels)
+            ending, goal = search.judge(violation, 0, 0)
             if ending:
                 break
-            missing = _missing(chosen, point, cache.slot_of)
-            if free > T["kept"] or (len(missing) and not cache.append(missing, gradient.threads)):
+            missing = chosen[cache.slot_of[chosen] < 0]
+            # A problem that takes many steps per row is better off with working sets and Newton.
+            spare = T["rsteps"] * (cache.filled + len(missing) + 100) - (search.steps - first_step)
+            if spare <= 0 or (len(missing) and not cache.append(missing, gradient.threads)):
                 ending = Ending.OUTGROWN
                 break
-            K = search.scratch(len(chosen) * padded(len(chosen)))
-            tol, limit = max(goal, T["rred"] * violation), search.settings.max_steps - search.steps
-            steps, moves, added = _round(cache.store, cache.slot_of, K, chosen, variables, point, values, tol, limit)
-            search.steps, magnitude = search.steps + steps, magnitude + added
+            tol = max(goal, T["rred"] * violation * (len(missing) > 0))
+            limit = min(spare, _ROUND_VALUES // width, search.settings.max_steps - search.steps)
+            steps = _round(store, width, cache.slot_of, variables, values, tol, limit)
+            search.steps += steps
             gradient.kernel_values += len(missing) * len(values)
-            if T["trace"]:
-                print(f"resident free {free} ws {len(chosen)} new {len(missing)} moved {moves} viol {violation:.2g} steps {steps}")
-            if not moves:
-                ending = Ending.DONE if violation < 2 * goal else Ending.UNSOUND
+            if not steps:
+                ending = Ending.DONE if violation < 2 * goal else Ending.OUTGROWN
                 break
-        # One product on the net change has a far tighter error bound than the rounds' sum.
+        # SMO's own gradient has no bound on its error; one product on the net change does.
         gradient.put_to_sleep(np.arange(len(values)), start)
         gradient.wake(search.coef())
         return ending

@@ -102,18 +102,23 @@ class ShrinkingDescent(Descent):
         gram, settings, values = gradient.working, search.settings, sums[0]
         fresh = min(T["fresh"], max(64, count // T["div"]))
         mass = magnitude = 0.0
+        kept = T["kept"]
         while True:
             previous = chosen
             chosen, violation, free, restless = select(
-                part, point, values, previous, fresh, T["kept"], search.levels
+                part, point, values, previous, fresh, kept, search.levels
             )
+            if free > T["kept"] * T["over"]:
+                fresh, kept = T["bigfresh"], T["bigkept"]
             ending, goal = search.judge(violation, magnitude, enough)
             if ending:
                 return ending, mass, chosen
             if settings.shrinking and mass and _worth_keeping(free + restless) < T["idle"] * count:
                 return Ending.OUTGROWN, mass, previous
             reduction = T["reduce"]
-            if count <= len(chosen) * T["whole"]:
+            if count**2 * (gram.cost + 1) < T["eager"]:
+                chosen, reduction = np.arange(count), T["ered"]
+            elif count <= len(chosen) * T["whole"]:
                 chosen, reduction = np.arange(count), reduction**2
             K = search.scratch(len(chosen) * padded(len(chosen)))
             gram.square(part.rows[chosen], K.reshape(len(chosen), -1), gradient.threads)

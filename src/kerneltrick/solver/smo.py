@@ -16,7 +16,7 @@ from kerneltrick.runtime.vectors import fill
 from kerneltrick.solver.optimality import extremes, middle
 from kerneltrick.solver.problem import Variables
 
-MAX_BLOCK = 4096
+MAX_BLOCK = 2**15
 _RELAXATION = 1.3
 """Overshooting each pair's optimum takes about a fifth fewer steps."""
 _BARRED = 1e30
@@ -51,7 +51,7 @@ def _update_and_find_top(
 
 @inlined
 def _find_partner(
-    g: Any, K: Any, i: Any, halves: Any, floor: Any, bars: Any, bars_at: Any, size: Any
+    g: Any, K: Any, i: Any, i_at: Any, halves: Any, floor: Any, bars: Any, bars_at: Any, size: Any
 ) -> tuple[int, float]:
     """The variable that can fall with most gain against `i`, and the violation that `i` sees."""
     lanes = _pass_lanes(g)
@@ -61,7 +61,7 @@ def _find_partner(
     index = Variable(widest.value.lane_numbers())
     for at in steps(0, size, lanes):
         slope = np.maximum((top - g.load(at, lanes)) - bars.load(bars_at + at, lanes), 0)
-        curvature = np.maximum((halves.load(at, lanes) + half) - K.load(i * size + at, lanes), floor)
+        curvature = np.maximum((halves.load(at, lanes) + half) - K.load(i_at + at, lanes), floor)
         # A real's bits are nearly its logarithm, so this ranks slope² / curvature without dividing.
         score = slope.reinterpreted() - (curvature.reinterpreted() >> 1)
         best.value = np.maximum(best.value, _tagged(score, index.value))
@@ -78,10 +78,12 @@ def _set_bars(bars: Array, size: int, variables: Variables, v: int) -> None:
 
 
 @helper
-def smo(K: Array, size: int, gradient: Array, variables: Variables, tol: float, limit: int) -> int:
-    """Move β for at most `limit` steps or until the violation is below `tol`; return the steps.
+def smo(
+    K: Array, size: int, slots: Array, gradient: Array, variables: Variables, tol: float, limit: int
+) -> int:
+    """Move β and its gradient until the violation is below `tol`; return the steps, at most `limit`.
 
-    K is flat, with rows of `size` values. `gradient` is left as it was.
+    K is flat, and row `slots[v]` of `size` values is variable v's. One with a negative slot stays.
     """
     _, _, lower, upper, group, beta = variables
     top, bottom = extremes(gradient, variables, 0)
@@ -97,22 +99,26 @@ def smo(K: Array, size: int, gradient: Array, variables: Variables, tol: float, 
     groups, epsilon, least = 1, np.finfo(K.dtype).eps, np.finfo(K.dtype).tiny
     for v in range(len(beta)):
         g[v] = (gradient[v] - centres[group[v]]) * scale
-        halves[v] = K[v * size + v] / 2
         groups = max(groups, group[v] + 1)
-        _set_bars(bars, size, variables, v)
+        if slots[v] >= 0:
+            halves[v] = K[slots[v] * size + v] / 2
+            _set_bars(bars, size, variables, v)
 
-    i = j = c = taken = settled = 0
+    i_at = j_at = c = taken = settled = 0
     step = origin = other_origin = 0.0
-    while taken < limit and settled < groups:
+    while settled < groups:
         at = 2 * size * c
-        i = _update_and_find_top(g, K, i * size, j * size, step * scale, origin, bars, at, size)
+        i = _update_and_find_top(g, K, i_at, j_at, step * scale, origin, bars, at, size)
+        if taken >= limit:
+            break
+        i_at = 0 if bars[at + i] else slots[i] * size
         origin, step, floor = np.float64(g[i]), 0.0, epsilon * abs(halves[i]) + least
-        j, violation = _find_partner(g, K, i, halves, floor, bars, at + size, size)
+        j, violation = _find_partner(g, K, i, i_at, halves, floor, bars, at + size, size)
+        j_at = i_at
         if bars[at + i] != 0 or not violation > tol * scale or bars[at + size + j] != 0:
-            i = j = 0
             settled += 1
         else:
-            curvature = 2 * max(np.float64(halves[i]) + halves[j] - K[i * size + j], floor)
+            curvature = 2 * max(np.float64(halves[i]) + halves[j] - K[i_at + j], floor)
             room_i, room_j = upper[i] - beta[i], beta[j] - lower[j]
             relaxation = 1.0 if taken < 16 else _RELAXATION
             step = min(relaxation * (origin - g[j]) / scale / curvature, room_i, room_j, 1e150)
@@ -121,7 +127,9 @@ def smo(K: Array, size: int, gradient: Array, variables: Variables, tol: float, 
             beta[j] = lower[j] if step >= room_j * (1 - 1e-13) else beta[j] - step
             _set_bars(bars, size, variables, i)
             _set_bars(bars, size, variables, j)
-            taken, settled = taken + 1, 0
+            j_at, taken, settled = slots[j] * size, taken + 1, 0
         if groups == 2:
             c, origin, other_origin = 1 - c, other_origin, origin
+    for v in range(len(beta)):
+        gradient[v] = g[v] / scale + centres[group[v]]
     return taken
