@@ -130,7 +130,6 @@ class BaseSVM(BaseEstimator, ABC):
             )
             previous = before.get("_fit") if self.warm_start else None
             fit = self._train(Trainer(data, kernel, self._formulation(), layout), options, previous)
-            diagnosis.check_separable(fit)
             self.shape_fit_ = getattr(X, "shape", (len(weight),))
             self._adopt(fit, sparse.csr_matrix if is_sparse_matrix else sparse.csr_array)
         except BaseException:

@@ -1,6 +1,5 @@
 """Telling users how a fit went: the report, and warnings that name a cause and a remedy."""
 
-import math
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from kerneltrick.kernels import Kernel, Linear
 from kerneltrick.solver.problem import Status
 from kerneltrick.training.dataset import Dataset
-from kerneltrick.training.formulations import EpsilonRegression, NuClassification
+from kerneltrick.training.formulations import NuClassification
 from kerneltrick.training.trainer import Fit
 
 _NAMED_COLUMNS = 8
@@ -62,19 +61,6 @@ def _warn(message: str, category: type[Warning]) -> None:
     warnings.warn(message, category, stacklevel=5)
 
 
-def check_separable(fit: Fit) -> None:
-    """Without a box, coefficients grow until rounding swamps the margin if there is none."""
-    outcomes = fit.outcomes
-    is_swamped = outcomes["violation"] + outcomes["noise"] > max(1e-3, fit.tolerance.loosest)
-    if math.isinf(fit.formulation.C) and (is_swamped & (outcomes["status"] == Status.STALLED)).any():
-        is_regression = isinstance(fit.formulation, EpsilonRegression)
-        problem = "cannot all be fitted within epsilon" if is_regression else "are not separable"
-        raise ValueError(
-            f"The data {problem} with this kernel, so a hard margin (C=inf) has no solution in "
-            "float64. Use a finite C, or a richer kernel."
-        )
-
-
 def warn_of_ending(estimator: Any, fit: Fit) -> None:
     outcomes = np.concatenate([fit.outcomes, fit.fold_outcomes])
     status = Status(outcomes["status"].max())
@@ -90,6 +76,11 @@ def warn_of_ending(estimator: Any, fit: Fit) -> None:
         message = (
             f"Solver terminated early (time_limit={estimator.time_limit}). {reached} Fitting again "
             "with warm_start=True continues from here."
+        )
+    elif outcomes["violation"].max() > 1000 * outcomes["noise"].max():
+        message = (
+            f"The solver stalled on a very ill-conditioned problem. {reached} Scale the features "
+            "(StandardScaler), or lower C."
         )
     else:
         message = (

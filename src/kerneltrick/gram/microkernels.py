@@ -119,37 +119,25 @@ def metric_loop(dtype: Any, layout: Layout, method: Method) -> int:
     return native(trace, [dtype, int, dtype, dtype, *rows, np.int64, int, dtype])
 
 
-def _add_weighted(
-    values_at: Callable[[Any, Any, int], Any],
-    width: Any,
-    coef: Any,
-    first: Any,
-    last: Any,
-    sums: Any,
-    magnitudes: Any,
-) -> None:
-    """Add Σ coef × value over terms `first:last`, and its magnitude, to float64 totals.
+@functools.cache
+def formula_loop(dtype: Any, function: Callable[..., Any], constants: Any, count: int) -> int:
+    """The address of the function that maps a tile in place, by a formula of `count` numbers."""
 
-    It covers whole multiples of four registers, whatever the width.
-    """
-    lanes = _STREAM_REGISTERS * coef.lanes
-    for lane in steps(0, width, lanes):
-        total, magnitude = Variable(coef.constant(0, lanes)), Variable(coef.constant(0, lanes))
-        for term in steps(first, last):
-            product = values_at(term, lane, lanes) * coef[term]
-            total.value += product
-            magnitude.value += abs(product)
-        for out, part in ((sums, total), (magnitudes, magnitude)):
-            out[lane] = out.load(lane, lanes) + part.value.widened()
+    def trace(tile: Any, size: Any, numbers: Any) -> None:
+        lanes = _STREAM_REGISTERS * tile.lanes
+        parameters = [*constants, *(numbers[i] for i in range(count))]
+        for at in steps(0, size, lanes):
+            tile[at] = function(tile.load(at, lanes), *parameters)
+
+    return native(trace, [dtype, int, dtype])
 
 
 @inlined
 def add_terms(
-    store: Any,
-    start: Any,
-    stride: Any,
+    tile: Any,
     width: Any,
-    rows: Any,
+    origin: Any,
+    positions: Any,
     coef: Any,
     first: Any,
     last: Any,
@@ -157,33 +145,16 @@ def add_terms(
     magnitudes: Any,
     at: Any,
 ) -> None:
-    """Add terms `first:last`, whose values begin at `start + rows[term] * stride`, from `at` on."""
+    """Add terms `first:last`, whose positions count from the tile's `origin`, to float64 totals.
 
-    def values_at(term: Any, lane: Any, lanes: int) -> Any:
-        return store.load(start + rows[term] * stride + lane, lanes)
-
-    _add_weighted(values_at, width, coef, first, last, sums + at, magnitudes + at)
-
-
-@functools.cache
-def formula_loop(dtype: Any, function: Callable[..., Any], constants: Any, numbers: int) -> int:
-    """The address of the function that applies a formula to a tile of `count` rows.
-
-    It maps the tile in place or, if it `adds`, goes straight on to the rows' weighted sum.
+    It covers whole multiples of four registers, whatever the width.
     """
-
-    def trace(tile: Any, count: Any, width: Any, given: Any, adds: Any, coef: Any, *totals: Any) -> None:
-        parameters = [*constants, *(given[i] for i in range(numbers))]
-
-        def values_at(row: Any, lane: Any, lanes: int) -> Any:
-            return function(tile.load(row * width + lane, lanes), *parameters)
-
-        for is_summed in cases(adds, (0, 1)):
-            if is_summed:
-                _add_weighted(values_at, width, coef, 0, count, *totals)
-            else:
-                lanes = _STREAM_REGISTERS * tile.lanes
-                for at in steps(0, count * width, lanes):
-                    tile[at] = values_at(0, at, lanes)
-
-    return native(trace, [dtype, int, int, dtype, int, dtype, np.float64, np.float64])
+    lanes = _STREAM_REGISTERS * tile.lanes
+    for lane in steps(0, width, lanes):
+        total, magnitude = Variable(tile.constant(0, lanes)), Variable(tile.constant(0, lanes))
+        for term in steps(first, last):
+            product = tile.load((positions[term] - origin) * width + lane, lanes) * coef[term]
+            total.value += product
+            magnitude.value += abs(product)
+        for out, part in ((sums, total), (magnitudes, magnitude)):
+            out[at + lane] = out.load(at + lane, lanes) + part.value.widened()

@@ -86,7 +86,7 @@ def _add_rows(
                     read_row(store, rows[i], strip, is_run, tile, (i - origin) * width)
                 else:
                     copy(tile, (i - origin) * width, extra, ~rows[i] * len(columns) + at, len(strip))
-            add_terms(tile, -origin * width, width, width, positions, coef, origin, last, sums, magnitudes, 0)
+            add_terms(tile, width, origin, positions, coef, origin, last, sums, magnitudes, 0)
         copy(out, at, sums, 0, len(strip))
         copy(out, out.shape[1] + at, magnitudes, 0, len(strip))
 

@@ -118,7 +118,7 @@ def _sparse_distance(x: Rows, i: int, z: Rows, j: int) -> float:
 
 
 @helper
-def _measure(
+def _fill_tile(
     plan: Plan,
     x: Points,
     chunk: Array,
@@ -138,11 +138,7 @@ def _measure(
             for lane in range(len(members)):
                 if tile[i * width + lane] < 1e-3 * (x.norms[chunk[i]] + norms[lane]):
                     tile[i * width + lane] = _sparse_distance(rows, chunk[i], z.rows, members[lane])
-
-
-@helper
-def _apply_formula(plan: Plan, tile: Array, count: int, width: int) -> None:
-    call(plan.formula, tile, count, width, plan.numbers, False, tile, tile, tile)
+    call(plan.formula, tile, len(chunk) * width, plan.numbers)
 
 
 @jit
@@ -177,20 +173,18 @@ def product(
             used = nearby(near, members, sources, coef, kept, kept_coef)
         for origin in range(0, used, CHUNK):
             chunk = kept[origin : min(origin + CHUNK, used)]
-            _measure(plan, x, chunk, z, members, width, workspace)
-            if count == 1 and len(coef) == len(sources):
-                weights = kept_coef[origin:]
-                call(plan.formula, tile, len(chunk), width, plan.numbers, True, weights, sums, magnitudes)
-                continue
-            _apply_formula(plan, tile, len(chunk), width)
+            _fill_tile(plan, x, chunk, z, members, width, workspace)
             for s in range(count):
                 start = stop = cursors[s]
-                while stop < offsets[s + 1] and positions[stop] < origin + CHUNK:
-                    stop += 1
+                if count == 1 and len(coef) == len(sources):
+                    stop = start + len(chunk)
+                else:
+                    while stop < offsets[s + 1] and positions[stop] < origin + CHUNK:
+                        stop += 1
                 if stop > start:
                     # fmt: off
-                    add_terms(tile, -origin * width, width, width, positions, coef, start, stop,
-                              sums, magnitudes, s * lanes)
+                    add_terms(tile, width, origin, positions, kept_coef, start, stop, sums,
+                              magnitudes, s * lanes)
                     # fmt: on
                     cursors[s] = stop
         for s in range(count):
@@ -228,8 +222,7 @@ def blocks(
             _pack(plan, points, members, width, panel, norms, slots)
             for origin in range(at if direct and transposed else first, last, CHUNK):
                 chunk = sources[origin : min(origin + CHUNK, last)]
-                _measure(plan, points, chunk, points, members, width, workspace)
-                _apply_formula(plan, tile, len(chunk), width)
+                _fill_tile(plan, points, chunk, points, members, width, workspace)
                 for i in range(len(chunk) if direct else 0):
                     copy(out, places[origin + i] + at - base, tile, i * width, len(members))
                 for lane in range(len(members) if transposed else 0):

@@ -5,8 +5,10 @@ its pair, and any other for the second.
 """
 
 import functools
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from kerneltrick.gram.base import Terms
 from kerneltrick.runtime.arrays import Array, read_only
@@ -72,25 +74,20 @@ def vote(
                 winners[row] = -1
 
 
-@jit
+@functools.lru_cache(maxsize=8)
+def _incidence(classes: int) -> Any:
+    """+1 where a class is first in a pair, and -1 where it is second: shape (classes, pairs)."""
+    first, second = class_pairs(classes)
+    places = np.concatenate([first, second]), np.tile(np.arange(len(first)), 2)
+    return sparse.csr_array((np.repeat([1.0, -1.0], len(first)), places))
+
+
 def class_scores(values: Array, classes: int) -> Array:
     """scikit-learn's "ovr" scores, shape (rows, classes): votes, plus a confidence below ⅓.
 
     Here a value of exactly zero votes for the first class.
     """
-    rows = values.shape[1]
-    scores, confidence = np.zeros((classes, rows)), np.zeros((classes, rows))
-    pair = 0
-    for i in range(classes):
-        for j in range(i + 1, classes):
-            for row in range(rows):
-                value = values[pair, row]
-                scores[i, row] += value >= 0
-                scores[j, row] += value < 0
-                confidence[i, row] += value
-                confidence[j, row] -= value
-            pair += 1
-    for c in range(classes):
-        for row in range(rows):
-            scores[c, row] += confidence[c, row] / (3 * (abs(confidence[c, row]) + 1))
-    return scores.T
+    incidence = _incidence(classes)
+    votes = incidence @ (values >= 0).astype(float) + np.arange(classes)[:, None]
+    confidence = incidence @ values
+    return (votes + confidence / (3 * (abs(confidence) + 1))).T

@@ -26,15 +26,24 @@ def _coefficients(bits: int) -> list[float]:
     return list(economised.convert(kind=Polynomial).coef)
 
 
+def _horner(coefficients: list[float], x: Any) -> Any:
+    *rest, total = coefficients
+    for coefficient in reversed(rest):
+        total = fma(total, x, coefficient)
+    return total
+
+
 def _reduced(x: Any) -> tuple[Any, Any, Any]:
     """(r, q, k) with 2**x = (1 + r * q) * 2**k, and k placed in the exponent's bits."""
     x = np.maximum(x, _LEAST_EXPONENT[x.bits])
     shifter = 1.5 * 2 ** _MANTISSA[x.bits]  # Adding it leaves round(x) in the lowest bits.
     shifted = x + shifter
     r = x - (shifted - shifter)
-    *rest, q = _coefficients(x.bits)
-    for coefficient in reversed(rest):
-        q = fma(q, r, coefficient)
+    coefficients = _coefficients(x.bits)
+    if x.bits == 32:
+        q = _horner(coefficients, r)
+    else:  # Two chains of half the length keep the multipliers busy.
+        q = fma(_horner(coefficients[1::2], r * r), r, _horner(coefficients[::2], r * r))
     return r, q, shifted.reinterpreted() << _MANTISSA[x.bits]
 
 

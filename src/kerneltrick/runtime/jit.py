@@ -54,7 +54,11 @@ class _PackageCache(FunctionCache):
 
 
 def jit(function: Function) -> Function:
-    """Compile a function that Python calls."""
+    """Compile a function that Python calls.
+
+    It must not return arrays: Numba runs Python code to wrap one, and turns a Ctrl-C that lands
+    there into a SystemError.
+    """
     dispatcher = njit(**_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # Raised when no folder is writable.
         dispatcher._cache = _PackageCache(function)

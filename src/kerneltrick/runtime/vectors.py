@@ -36,7 +36,7 @@ def add_scaled(y: Any, y_at: Any, scale: Any, x: Any, x_at: Any, count: Any) -> 
 def copy(y: Any, y_at: Any, x: Any, x_at: Any, count: Any) -> None:
     """y = x, front to back: the runs may overlap if y starts first."""
     for at, lanes in strides(count, y.lanes):
-        y[y_at + at] = x.load(x_at + at, lanes)
+        y[y_at + at] = y.constant(0, lanes).like(x.load(x_at + at, lanes))
 
 
 @inlined

@@ -14,7 +14,7 @@ from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.threads import for_each, stop_if_cancelled
 from kerneltrick.solver.block import solve_whole
 from kerneltrick.solver.certified import solve_certified
-from kerneltrick.solver.descent import T, Search
+from kerneltrick.solver.descent import Search
 from kerneltrick.solver.gradient import Gradient
 from kerneltrick.solver.problem import Problems, Settings, Solutions, Status, make_feasible
 from kerneltrick.solver.resident import ResidentDescent, suits_resident
@@ -24,6 +24,7 @@ _SMALL_CYCLES = 2.5e6
 """A problem is small if its whole float64 block costs less than this, or it has few variables."""
 _FEW_VARIABLES = 200
 _TASK_CYCLES = 4e6
+_MOST_CACHES = 8
 
 
 def solve(
@@ -46,14 +47,17 @@ def solve(
     for_each(lambda task: batch.solve_small(*tasks[task]), len(tasks), threads)
     rest = np.flatnonzero(~is_small | batch.unfinished)
     if len(rest):
-        rough = gram.rough()
-        rest = rest[np.argsort(-sizes[rest], kind="stable")]
-        # One problem per thread has no serial part, but needs enough problems to go round.
-        side_by_side = threads if len(rest) >= 2 * threads and sizes[rest[0]] < sizes.sum() / threads else 1
+        rough, rest = gram.rough(), rest[np.argsort(-sizes[rest], kind="stable")]
+        # The allowance does not depend on the threads, so that the result does not either.
+        allowance = settings.cache_bytes // min(len(rest), _MOST_CACHES)
+        # A problem per thread has no serial part, but needs enough problems to go round.
+        largest = int(sizes[rest[0]])
+        side_by_side = min(threads, int(sizes[rest].sum() / (1.4 * largest)) or 1)
+        if rough.cost > READING_COST:
+            needed = min(allowance, largest**2 * rough.dtype.itemsize)
+            side_by_side = min(side_by_side, settings.cache_bytes // max(1, needed) or 1)
         share = dataclasses.replace(
-            settings,
-            threads=settings.threads // side_by_side,
-            cache_bytes=settings.cache_bytes // side_by_side,
+            settings, threads=settings.threads // side_by_side, cache_bytes=allowance
         )
         for_each(
             lambda k: batch.solve_large(rest[k], rough, share, not is_small[rest[k]]),
@@ -138,7 +142,7 @@ class _Batch:
             search.steps = int(out.outcomes[index]["steps"])
             gradient.kernel_values = int(out.outcomes[index]["kernel_values"])
             stays = is_resident and gradient.working is working
-            descent = ResidentDescent(search) if stays else ShrinkingDescent(search)
+            descent = ResidentDescent(search) if stays else ShrinkingDescent(search, order is not None)
             out.outcomes[index] = solve_certified(search, descent)
             if len(self.family) > 1:
                 coef = np.bincount(point, variables.beta, len(rows))

@@ -29,56 +29,53 @@ def _free_count(variables: Variables) -> int:
 
 
 @helper
-def _optimise(K: Array, size: int, g: Array, variables: Variables, tol: float, limit: int) -> int:
+def _optimise(
+    K: Array, size: int, g: Array, variables: Variables, tol: float, limit: int, is_stiff: bool
+) -> int:
     """Move β until the violation is below `tol` or the budget is spent; return the steps.
 
-    Newton's method gets a turn whenever SMO has spent as much as a factorisation costs.
+    Newton's method gets a turn whenever SMO has spent as much as a factorisation costs, or at once
+    if the problem `is_stiff`: SMO would only spread β over more free variables.
     """
     slots = np.empty(len(g), np.int64)
     for v in range(len(g)):
         slots[v] = v
     step_cost = size * K.itemsize / 5 + 150
-    taken, spent, turn, is_definite = 0, 0.0, 4 * size + 100, True
+    taken, spent, turn, is_definite = 0, 0.0, 4 if is_stiff else 2 * size + 100, True
     while spent < _CALL_BUDGET:
         steps = smo(K, size, slots, g, variables, tol, min(turn, limit - taken))
         taken, spent = taken + steps, spent + steps * step_cost
         if steps < turn:
             break
         free = _free_count(variables)
-        if is_definite and free <= MAX_FREE and spent > free**3 / 6:
-            budget = min(2 * spent, _CALL_BUDGET)
-            steps = newton(K, size, g, variables, tol, limit - taken, budget)
+        if is_definite and free <= MAX_FREE and (is_stiff or spent > free**3 / 6):
+            budget = _CALL_BUDGET if is_stiff or K.itemsize == 8 else 2 * spent
+            steps = newton(K, size, g, variables, tol, limit - taken, 2 * budget)
             is_definite = steps != INDEFINITE
-            taken, spent = taken + max(0, steps), spent + is_definite * budget / 2
-        turn = min(turn + turn // 2, int(_CALL_BUDGET / 3 / step_cost))
+            taken += max(0, steps)
+            spent += max(steps, 8) * free * (free + size) / 2
+        turn = min(2 * turn, int(_CALL_BUDGET / 3 / step_cost))
     return taken
 
 
 @jit
 def improve(
-    K: Array, chosen: Array, variables: Variables, point: Array, values: Array, tol: float, limit: int
-) -> tuple[int, Array, Array]:
-    """Optimise the `chosen` variables, whose block is K and whose Kβ is `values[point]`.
-
-    Return the steps taken, the points of the variables that moved, and how far they did.
-    """
+    K: Array, chosen: Array, variables: Variables, point: Array, values: Array, tol: float, limit: int, is_stiff: bool
+) -> int:
+    """Optimise the `chosen` variables, whose block is K and Kβ `values[point]`; return the steps."""
     n = len(chosen)
     _, linear, lower, upper, group, beta = variables
-    g, change, moved = np.empty(n), np.empty(n), np.empty(n, np.int64)
-    part = Variables(moved, g, np.empty(n), np.empty(n), np.empty(n, np.int64), np.empty(n))
+    g = np.empty(n)
+    part = Variables(chosen, g, np.empty(n), np.empty(n), np.empty(n, np.int64), np.empty(n))
     for k in range(n):
         v = chosen[k]
         g[k] = linear[v] - values[point[v]]
         part.lower[k], part.upper[k], part.group[k] = lower[v], upper[v], group[v]
         part.beta[k] = beta[v]
-    steps = _optimise(K, len(K) // n, g, part, tol, limit)
-    count = 0
+    steps = _optimise(K, len(K) // n, g, part, tol, limit, is_stiff)
     for k in range(n):
-        v = chosen[k]
-        moved[count], change[count] = point[v], part.beta[k] - beta[v]
-        count += part.beta[k] != beta[v]
-        beta[v] = part.beta[k]
-    return steps, moved[:count], change[:count]
+        beta[chosen[k]] = part.beta[k]
+    return steps
 
 
 @helper
@@ -118,14 +115,14 @@ def solve_whole(
         at += len(K)
         part = Variables(rows[a:b], linear[a:b], lower[a:b], upper[a:b], group[a:b], out.beta[a:b])
         noise = _refresh(K, size, part, values, g)
-        steps = _optimise(K, size, g, part, max(0.9 * tol, noise), limit)
+        steps = _optimise(K, size, g, part, max(0.9 * tol, noise), limit, False)
         noise = _refresh(K, size, part, values, g)
         free = _free_count(part)
         if steps < limit and free <= _POLISHED_FREE:
             budget = 2e4 + 24 * free * (free + size)
             steps += max(0, newton(K, size, g, part, noise / 4, limit - steps, budget))
             noise = _refresh(K, size, part, values, g)
-            steps += _optimise(K, size, g, part, max(0.9 * tol, noise), min(size, limit - steps))
+            steps += _optimise(K, size, g, part, max(0.9 * tol, noise), min(size, limit - steps), False)
             noise = _refresh(K, size, part, values, g)
         assess(values, part, out.outcomes, index)
         outcome: Any = out.outcomes[index]

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from kerneltrick.runtime.arrays import Array
-from kerneltrick.solver.descent import T, Descent, Ending, Search
+from kerneltrick.solver.descent import Descent, Ending, Search
 from kerneltrick.solver.optimality import assess, target
 from kerneltrick.solver.problem import OUTCOME, Status
-from kerneltrick.solver.selection import contenders
+from kerneltrick.solver.selection import mark_contenders
 from kerneltrick.solver.shrinking import ShrinkingDescent
 
 _USUAL_ERROR = 0.002
@@ -28,8 +28,9 @@ def solve_certified(search: Search, descent: Descent) -> Any:
     ending = descent.begin()
     while True:
         status, is_rough = search.limit(), gradient.working.dtype != np.float64
-        if ending is Ending.UNSOUND and is_rough and not status:
-            search.variables.beta[:] = start
+        if ending in (Ending.UNSOUND, Ending.STIFF) and is_rough and not status:
+            if ending is Ending.UNSOUND or not start.any():
+                search.variables.beta[:] = start
             descent = _in_float64(search)
             ending = descent.begin()
             continue
@@ -41,8 +42,6 @@ def solve_certified(search: Search, descent: Descent) -> Any:
         assess(gradient.values[search.point], search.variables, outcomes, 0)
         violation, noise, levels = outcome["violation"], outcome["noise"], outcome["levels"]
         goal = target(search.settings.tolerance, levels[0], levels[1])
-        if T["trace"]:
-            print("  check", is_checked, violation, noise, gradient.kernel_values / 1e6, np.count_nonzero(gradient.asleep()))
         if is_checked and violation + noise <= goal:
             status = Status.CONVERGED
         elif is_checked and not status:
@@ -64,8 +63,6 @@ def solve_certified(search: Search, descent: Descent) -> Any:
 
 
 def _in_float64(search: Search) -> Descent:
-    if T["trace"]:
-        print("  FLOAT64")
     gradient = search.gradient
     gradient.restart(gradient.exact.caching(gradient.rows, search.settings.cache_bytes))
     return ShrinkingDescent(search)
@@ -73,7 +70,7 @@ def _in_float64(search: Search) -> Descent:
 
 def _points_in_doubt(search: Search, doubt: Array) -> Array:
     points = np.zeros(len(doubt), bool)
-    points[search.point[contenders(search.variables, search.point, search.gradient.values, doubt)]] = True
+    mark_contenders(search.variables, search.point, search.gradient.values, doubt, points)
     return points
 
 
@@ -104,9 +101,9 @@ def _check(search: Search, outcomes: Array, is_last: bool) -> bool:
         error = gradient.error[points].max(initial=0)
         is_rough = gradient.working.dtype != np.float64
         # With errors above the goal, the last descent should start from corrected values.
-        if not (error * (_USUAL_ERROR if is_rough else 1) > max(goal / 4, T["mid"] * violation)):
-            if violation > 4 * search.linear_noise:
-                return False
+        error *= _USUAL_ERROR if is_rough else 1
+        if error <= max(goal / 4, violation / 50) and violation > 4 * search.linear_noise:
+            return False
     gradient.check(coef, points)
     outcomes[0]["noise"] = gradient.error[points].max(initial=0) + search.linear_noise
     return True

@@ -7,13 +7,14 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from kerneltrick.runtime.arrays import Array, aligned
+from kerneltrick.runtime.arrays import Array
 from kerneltrick.solver.gradient import Gradient
 from kerneltrick.solver.optimality import target
 from kerneltrick.solver.problem import Settings, Status, Variables
 
-T = dict(fresh=512, kept=2048, reduce=0.1, idle=0.7, trace=0, first=1024, growth=2, loose=0.2, near=1.0, extra=256, epoch=0.02, whole=1.25, div=8, mid=0.02, rewake=0, res=6000, eager=5e6, ered=0.0, rlow=2.5, rsteps=8, rmin=64, rgrow=0.35, rred=0.1, rcost=6, over=1.5, bigfresh=512, bigkept=512, last=1)
 EPSILON = float(np.finfo(np.float64).eps)
+_PATIENCE, _PATIENCE_PER_VARIABLE = 10**7, 2 * 10**4
+"""Steps after which a problem counts as stalled: far more than any that converges has needed."""
 
 
 class Ending(enum.Enum):
@@ -23,6 +24,8 @@ class Ending(enum.Enum):
     """It reached its goal, or a limit."""
     UNSOUND = enum.auto()
     """Rounding errors have grown as large as the gradient."""
+    STIFF = enum.auto()
+    """Newton's method is called for, and float32 is too coarse for it."""
     OUTGROWN = enum.auto()
     """The variables that matter have become too many for it, or too few."""
 
@@ -36,28 +39,33 @@ class Search:
         self.variables, self.point, self.gradient = variables, point, gradient
         self.settings, self._job = settings, job
         self.steps = 0
+        self.is_stiff = False
         self.levels = np.zeros(1 + int(variables.group.max()))
-        self.linear_noise = 4 * EPSILON * float(abs(variables.linear).max())
+        low, high = float(variables.linear.min()), float(variables.linear.max())
+        self.linear_noise, self._linear_range = 4 * EPSILON * max(high, -low), high - low
         self.tightening = 0.9
         """Descents aim for this share of the tolerance, so that their result survives a check."""
         self._first_violation = 0.0
-        self._scratch = np.empty(0, np.uint8)
 
     def coef(self) -> Array:
         return np.bincount(self.point, self.variables.beta, len(self.gradient.rows))
 
+    @property
+    def gradient_scale(self) -> float:
+        """A size of g that means something to the model: the range of p, or else the margin."""
+        return self._linear_range or abs(self.levels[-1] - self.levels[0]) or abs(self.levels[0])
+
+    @property
+    def steps_left(self) -> int:
+        return self.settings.max_steps - self.steps
+
     def limit(self) -> Status | None:
         if self.steps >= self.settings.max_steps:
             return Status.MAX_ITER
+        if self.steps >= _PATIENCE + _PATIENCE_PER_VARIABLE * len(self.point):
+            return Status.STALLED
         is_late = self.steps and time.monotonic() > self.settings.deadline
         return Status.TIME_LIMIT if is_late else None
-
-    def scratch(self, size: int) -> Array:
-        """Room for a working set's block, reused from round to round."""
-        dtype = self.gradient.working.dtype
-        if size * dtype.itemsize > len(self._scratch):
-            self._scratch = aligned((2 * size * dtype.itemsize,), np.uint8)
-        return np.ndarray(size, dtype, self._scratch)
 
     def judge(self, violation: float, magnitude: float, enough: float) -> tuple[Ending | None, float]:
         """Whether to stop, and the violation to reach, given the size of the terms of Kβ."""
@@ -66,7 +74,7 @@ class Search:
         noise = magnitude * (4 * EPSILON if is_exact else 5e-7)
         goal = max(goal, enough, self.linear_noise, is_exact * noise)
         first = self._first_violation = self._first_violation or violation
-        if not noise <= (first if is_exact else 10 * first):
+        if not noise <= (self._linear_range or first) * (1 if is_exact else 10):
             return Ending.UNSOUND, goal
         if not violation > goal or self.limit():
             return Ending.DONE, goal

@@ -92,6 +92,19 @@ def _centre(x: Array, m: int, groups: Array) -> tuple[float, float]:
 
 
 @helper
+def _balance(d: Array, m: int, groups: Array, R: Array) -> None:
+    """Make each group's step sum to zero, at the variable to whose error K is least sensitive."""
+    for c in range(2):
+        total, softest = 0.0, -1
+        for k in range(m):
+            if groups[k] == c:
+                total += d[k]
+                softest = k if softest < 0 or R[k, k] < R[softest, softest] else softest
+        if softest >= 0:
+            d[softest] -= total
+
+
+@helper
 def _worst_outsider(
     g: Array, variables: Variables, inside: Array, levels: tuple[float, float], tol: float
 ) -> int:
@@ -123,11 +136,11 @@ def newton(
         inside[v] = lower[v] < beta[v] < upper[v]
         members[wanted] = v
         wanted += inside[v]
-        shift += inside[v] * abs(K[v * size + v])
+        shift += np.log(abs(K[v * size + v])) if inside[v] and K[v * size + v] else 0.0
     capacity = min(n, MAX_FREE, 2 * wanted + 64)
-    if not 0 < wanted <= capacity or shift == 0:
+    if not 0 < wanted <= capacity:
         return 0
-    shift /= wanted
+    shift = np.exp(shift / wanted)
     ridge = 2 * np.finfo(K.dtype).eps * np.sqrt(n)
     R = np.empty((capacity | 1, capacity | 1))  # An odd width spreads a column over the cache.
     d, slope, first, second, change = np.empty(n), np.empty(n), np.empty(n), np.empty(n), np.empty(n)
@@ -165,7 +178,7 @@ def newton(
 
         copy(d, 0, slope, 0, m)
         _direction(R, m, groups, d, first, second)
-        _centre(d, m, groups)
+        _balance(d, m, groups, R)
         fill(change, 0, 0.0, n)
         step, blocker, curvature = np.inf, -1, 0.0
         for k in range(m):

@@ -10,19 +10,22 @@ from kerneltrick.gram.cache import CachedGram
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.jit import jit
 from kerneltrick.runtime.threads import stop_if_cancelled
-from kerneltrick.solver.descent import T, Descent, Ending
+from kerneltrick.solver.descent import Descent, Ending
 from kerneltrick.solver.problem import Variables
 from kerneltrick.solver.selection import select
+from kerneltrick.solver.shrinking import is_solved_whole
 from kerneltrick.solver.smo import MAX_BLOCK, smo
 
+_STEPS_PER_ROW = 8
 _ROUND_VALUES = 10**8
 """Gradient entries updated in one round, which keeps it short."""
 
 
 def suits_resident(points: int, variables: int, cost: float) -> bool:
-    if points != variables or points > MAX_BLOCK or points**2 * (cost + 1) < T["eager"]:
+    """Whether rows cost enough to keep. The longer they are, the more each step costs too."""
+    if points != variables or points > MAX_BLOCK or is_solved_whole(points, cost):
         return False
-    return cost > (T["rlow"] if points < T["res"] else T["rcost"])
+    return cost > (2.5 if points < 6000 else 6)
 
 
 @jit
@@ -51,19 +54,19 @@ class ResidentDescent(Descent):
         store, width, none = cache.store.reshape(-1), cache.store.shape[1], np.empty(0, np.int64)
         while True:
             stop_if_cancelled()
-            fresh = min(T["fresh"], max(T["rmin"], int(T["rgrow"] * cache.filled)))
+            fresh = min(1024, max(48, cache.filled // 2))
             chosen, violation, *_ = select(variables, search.point, values, none, fresh, 0, search.levels)
             ending, goal = search.judge(violation, 0, 0)
             if ending:
                 break
             missing = chosen[cache.slot_of[chosen] < 0]
             # A problem that takes many steps per row is better off with working sets and Newton.
-            spare = T["rsteps"] * (cache.filled + len(missing) + 100) - (search.steps - first_step)
+            spare = _STEPS_PER_ROW * (cache.filled + len(missing) + 100) - (search.steps - first_step)
             if spare <= 0 or (len(missing) and not cache.append(missing, gradient.threads)):
                 ending = Ending.OUTGROWN
                 break
-            tol = max(goal, T["rred"] * violation * (len(missing) > 0))
-            limit = min(spare, _ROUND_VALUES // width, search.settings.max_steps - search.steps)
+            tol = max(goal, violation / 10 * (len(missing) > 0))
+            limit = min(spare, _ROUND_VALUES // width, search.steps_left)
             steps = _round(store, width, cache.slot_of, variables, values, tol, limit)
             search.steps += steps
             gradient.kernel_values += len(missing) * len(values)

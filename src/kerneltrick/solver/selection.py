@@ -37,7 +37,7 @@ def _enter(
 
 
 @jit
-def select(
+def _select(
     variables: Variables,
     point: Array,
     values: Array,
@@ -45,14 +45,8 @@ def select(
     fresh: int,
     kept: int,
     levels: Array,
-) -> tuple[Array, float, int, int]:
-    """About `fresh` violators, then up to `kept` free variables, the `previous` set's first.
-
-    Variables are dealt into buckets, and each gives its worst in either direction.
-
-    Also return the violation, and how many variables are free and how many others would move at
-    `levels`, which has an entry for each group and is brought up to date.
-    """
+    chosen: Array,
+) -> tuple[int, float, int, int]:
     _, linear, lower, upper, group, beta = variables
     n, buckets = len(beta), max(1, fresh // (2 * len(levels))) | 1
     g, free, free_count = np.empty(n), np.empty(n + 1, np.int64), 0
@@ -61,7 +55,7 @@ def select(
         free[np.uint64(free_count)] = v
         free_count += (lower[v] < beta[v]) & (beta[v] < upper[v])
 
-    chosen, marks, count = np.empty(fresh + kept + 8, np.int64), np.empty(n, np.int8), 0
+    marks, count = np.empty(n, np.int8), 0
     fill(marks, 0, 0, n)
     keys, members = np.empty(2 * buckets), np.empty(2 * buckets, np.int64)
     violation, restless = 0.0, 0
@@ -91,26 +85,37 @@ def select(
         for v in candidates:
             if count < room and not marks[v] and lower[v] < beta[v] < upper[v]:
                 chosen[count], marks[v], count = v, 1, count + 1
-    return chosen[:count], violation, free_count, restless - free_count
+    return count, violation, free_count, restless - free_count
+
+
+def select(
+    variables: Variables, point: Array, values: Array, previous: Array, fresh: int, kept: int, levels: Array
+) -> tuple[Array, float, int, int]:
+    """About `fresh` violators, then up to `kept` free variables, those in `previous` first.
+
+    Variables are dealt into buckets, and each gives its worst in either direction. Also return the
+    violation, how many variables are free, and how many others would move. `levels` has an entry
+    for each group, and is brought up to date.
+    """
+    chosen = np.empty(fresh + kept + 8, np.int64)
+    count, *rest = _select(variables, point, values, previous, fresh, kept, levels, chosen)
+    return chosen[:count], *rest  # type: ignore[return-value]
 
 
 @jit
-def slacks(variables: Variables, point: Array, values: Array, levels: Array) -> Array:
+def find_slacks(variables: Variables, point: Array, values: Array, levels: Array, slack: Array) -> None:
     """How far each variable's gradient is from making it move; at most zero if it would."""
     _, linear, lower, upper, group, beta = variables
-    slack = np.empty(len(beta))
     for v in range(len(beta)):
         excess = linear[v] - values[np.uint64(point[v])] - levels[np.uint64(group[v])]
         rise = -excess if beta[v] < upper[v] else np.inf
         slack[v] = min(rise, excess if beta[v] > lower[v] else np.inf)
-    return slack
 
 
 @jit
-def contenders(variables: Variables, point: Array, values: Array, error: Array) -> Array:
-    """Which variables are free or may violate the conditions, if `values` is off by `error`."""
+def mark_contenders(variables: Variables, point: Array, values: Array, error: Array, marks: Array) -> None:
+    """Mark the points of variables that are free or may violate, if `values` is off by `error`."""
     _, linear, lower, upper, group, beta = variables
-    mask = np.empty(len(beta), np.bool_)
     for c in range(2):
         top, bottom = -np.inf, np.inf
         for v in range(len(beta)):
@@ -122,5 +127,4 @@ def contenders(variables: Variables, point: Array, values: Array, error: Array) 
             if group[v] == c:
                 g, doubt = linear[v] - values[point[v]], error[point[v]]
                 may_rise = (beta[v] < upper[v]) & (not g + doubt < low)
-                mask[v] = may_rise | ((beta[v] > lower[v]) & (not g - doubt > high))
-    return mask
+                marks[point[v]] |= may_rise | ((beta[v] > lower[v]) & (not g - doubt > high))

@@ -8,12 +8,20 @@ import math
 import numpy as np
 
 from kerneltrick.gram.base import padded
-from kerneltrick.runtime.arrays import Array
+from kerneltrick.runtime.arrays import Array, aligned
 from kerneltrick.solver.block import improve
-from kerneltrick.solver.descent import T, Descent, Ending
+from kerneltrick.solver.descent import Descent, Ending, Search
 from kerneltrick.solver.problem import Variables
-from kerneltrick.solver.selection import select, slacks
+from kerneltrick.solver.selection import find_slacks, select
 
+_FIRST_STAGE = 1024
+_FRESH, _KEPT = 1024, 2048
+"""The most violators, and the most free variables, in a working set."""
+_WINDOW = 768
+_STIFF_FREE, _STIFF_STEPS, _STIFF_LENGTH = 600, 4, 300
+"""Newton takes over below so many free variables, after so many steps each of such a length."""
+_REDUCTION = 0.2
+"""A working set is solved until its violation has fallen to this share."""
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
@@ -24,11 +32,21 @@ def distinct(rows: Array) -> tuple[Array, Array]:
     return rows[is_new], is_new.cumsum() - 1
 
 
+def is_solved_whole(count: int, cost: float) -> bool:
+    """Whether one block of all these variables is cheaper than several rounds."""
+    return count**2 * (cost + 1) < 5e6
+
+
 def _worth_keeping(restless: int) -> int:
-    return int(restless * (1 + T["near"])) + T["extra"]
+    return 2 * restless + 256
 
 
 class ShrinkingDescent(Descent):
+    def __init__(self, search: Search, is_in_spatial_order: bool = False) -> None:
+        super().__init__(search)
+        self._is_in_spatial_order = is_in_spatial_order
+        self._memory, self._window_start = np.empty(0, np.uint8), 0
+
     def begin(self) -> Ending:
         """From zero, solve roughly on a share of the rows that doubles until it is all of them.
 
@@ -37,33 +55,33 @@ class ShrinkingDescent(Descent):
         """
         search, gradient = self.search, self.search.gradient
         variables, count = search.variables, len(gradient.rows)
-        if variables.beta.any() or not search.settings.shrinking or count < 2 * T["first"]:
+        if variables.beta.any() or not search.settings.shrinking or count < 2 * _FIRST_STAGE:
             gradient.wake(search.coef())
             return self._descend(0, shrinks_first=False)
         # A sequence that spreads evenly over the variables that rise, and over those that fall.
         rises, place = variables.upper > 0, np.zeros(count)
         place[search.point] = (np.where(rises, rises.cumsum(), (~rises).cumsum()) - 1) * _GOLDEN_RATIO % 1
-        stages = math.ceil(math.log(count / T["first"], T["growth"]))
-        low, enough = 0.0, T["loose"] * float(np.std(variables.linear))
+        stages = math.ceil(math.log2(count / _FIRST_STAGE))
+        enough = float(np.std(variables.linear)) / 2
         for stage in range(stages, -1, -1):
-            high = T["growth"] ** -stage
-            gradient.wake(search.coef(), (low <= place) & (place < high))
-            low = high * (stage > T["rewake"])
-            if T["trace"]:
-                print("  stage", stage, gradient.kernel_values / 1e6)
-            ending = self._descend(enough if stage else enough * T.get("last", 1), shrinks_first=stage < stages)
+            admitted = place < 2.0**-stage
+            if 0 < stage < stages:  # In the last stage, the early rows get a second look.
+                admitted &= place >= 2.0 ** -(stage + 1)
+            gradient.wake(search.coef(), admitted)
+            ending = self._descend(enough, shrinks_first=stage < stages)
             if ending is not Ending.DONE or search.limit():
                 break
         return ending
 
     def resume(self, violation: float) -> Ending:
-        enough = T["epoch"] * violation
+        enough = violation / 50  # Sleeping rows may yet upset more exact work.
         is_worthwhile = enough > 5 * self.search.settings.tolerance.loosest
         return self._descend(enough * is_worthwhile, shrinks_first=True)
 
     def _nearest(self, part: Variables, point: Array, values: Array) -> Array:
         """Which variables would move, or are among as many again that come nearest to it."""
-        slack = slacks(part, point, values, self.search.levels)
+        slack = np.empty(len(point))
+        find_slacks(part, point, values, self.search.levels, slack)
         keep = _worth_keeping(np.count_nonzero(slack <= 0))
         return slack <= np.partition(slack, keep)[keep] if keep < len(slack) else slack < np.inf
 
@@ -91,6 +109,16 @@ class ShrinkingDescent(Descent):
             stays = self._nearest(part, point, sums[0])
             active, chosen = active[stays], (stays.cumsum() - 1)[chosen[stays[chosen]]]
 
+    def _block(self, rows: Array) -> Array:
+        gradient, shape = self.search.gradient, (len(rows), padded(len(rows)))
+        size = shape[0] * shape[1] * gradient.working.dtype.itemsize
+        if size > len(self._memory):
+            self._memory = aligned((size if size > 2**25 else 3 * size,), np.uint8)
+        K = np.ndarray(shape, gradient.working.dtype, self._memory)
+        gradient.working.square(rows, K, gradient.threads)
+        gradient.kernel_values += len(rows) ** 2
+        return K.reshape(-1)
+
     def _run_rounds(
         self, part: Variables, point: Array, targets: Array, sums: Array, chosen: Array, enough: float
     ) -> tuple[Ending, float, Array]:
@@ -100,36 +128,49 @@ class ShrinkingDescent(Descent):
         """
         search, gradient, count = self.search, self.search.gradient, len(point)
         gram, settings, values = gradient.working, search.settings, sums[0]
-        fresh = min(T["fresh"], max(64, count // T["div"]))
+        fresh, kept, reduction = min(_FRESH, max(64, count // 4)), _KEPT, _REDUCTION
         mass = magnitude = 0.0
-        kept = T["kept"]
+        window = 0
         while True:
             previous = chosen
+            if window:
+                self._window_start = (self._window_start + window) % count
+                previous = np.roll(np.arange(count), -self._window_start)
             chosen, violation, free, restless = select(
                 part, point, values, previous, fresh, kept, search.levels
             )
-            if free > T["kept"] * T["over"]:
-                fresh, kept = T["bigfresh"], T["bigkept"]
+            if free > _KEPT and self._is_in_spatial_order:
+                # Only neighbours interact, so each stretch of free variables is solved in its turn.
+                fresh, kept, reduction = _WINDOW // 3, _WINDOW, _REDUCTION**2
+                window = _WINDOW * count // free
+            elif free > 1.5 * _KEPT:
+                kept = _FRESH
             ending, goal = search.judge(violation, magnitude, enough)
             if ending:
                 return ending, mass, chosen
-            if settings.shrinking and mass and _worth_keeping(free + restless) < T["idle"] * count:
-                return Ending.OUTGROWN, mass, previous
-            reduction = T["reduce"]
-            if count**2 * (gram.cost + 1) < T["eager"]:
-                chosen, reduction = np.arange(count), T["ered"]
-            elif count <= len(chosen) * T["whole"]:
-                chosen, reduction = np.arange(count), reduction**2
-            K = search.scratch(len(chosen) * padded(len(chosen)))
-            gram.square(part.rows[chosen], K.reshape(len(chosen), -1), gradient.threads)
-            tol, limit = max(goal, reduction * violation), settings.max_steps - search.steps
-            steps, moved, change = improve(K, chosen, part, point, values, tol, limit)
+            if settings.shrinking and mass and _worth_keeping(free + restless) < 0.7 * count:
+                return Ending.OUTGROWN, mass, chosen
+            tol = max(goal, reduction * violation)
+            if is_solved_whole(count, gram.cost):
+                chosen, tol = np.arange(count), goal
+            elif count <= 1.25 * len(chosen):
+                chosen, tol = np.arange(count), max(goal, violation / 100)
+            K, limit = self._block(part.rows[chosen]), search.steps_left
+            before = part.beta[chosen]
+            steps = improve(K, chosen, part, point, values, tol, limit, search.is_stiff and free < _STIFF_FREE)
             search.steps += steps
-            gradient.kernel_values += len(chosen) ** 2
+            change = part.beta[chosen] - before
+            moved, change = point[chosen[change != 0]], change[change != 0]
             if not len(moved):
                 return Ending.DONE if violation < 2 * goal else Ending.UNSOUND, mass, chosen
+            if gram.dtype != np.float64 and not abs(change).max() < 1e20:
+                return Ending.UNSOUND, mass, chosen
             gradient.add_product(gram, targets[moved], change, targets, sums)
-            if T["trace"]:
-                print(f"active {count} free {free} restless {restless} ws {len(chosen)} moved {len(moved)} viol {violation:.2g} steps {steps}")
             mass += abs(change).sum()
             magnitude = sums[1, point[chosen]].max()
+            if not search.is_stiff and free < _STIFF_FREE and steps > _STIFF_STEPS * len(chosen):
+                # Long steps against a small gradient mean directions of almost no curvature.
+                diagonal = K[:: padded(len(chosen)) + 1].mean()
+                search.is_stiff = abs(change).max() * diagonal > _STIFF_LENGTH * search.gradient_scale
+                if search.is_stiff and gram.dtype != np.float64:
+                    return Ending.STIFF, mass, chosen

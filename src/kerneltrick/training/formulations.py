@@ -22,6 +22,7 @@ class Formulation:
     has_two_groups: ClassVar[bool] = False
     """Whether the variables of each sign have an equality constraint of their own."""
     sums_to_zero: ClassVar[bool] = True
+    infeasibility: ClassVar[str] = "are not separable"
 
     def linear(self, sign: Array, target: Array) -> Array:
         return np.zeros(len(sign))
@@ -109,6 +110,8 @@ class OneClass(Formulation):
 
 
 class _Regression(Formulation):
+    infeasibility = "cannot all be fitted within epsilon"
+
     def tolerance(self, tol: float, weight: Array, spread: Callable[[], float]) -> Tolerance:
         tol *= min(1.0, spread()) or 1.0
         return Tolerance(tol, tol)

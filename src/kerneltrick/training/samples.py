@@ -95,9 +95,9 @@ def unmerged(classes: Array, weight: Array) -> Samples:
 
 @jit
 def _share_out(
-    members: Array, offsets: Array, weight: Array, sample: Array, coef: Array, unit: Array, size: int
-) -> tuple[Array, Array, Array]:
-    source, rows, shares = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size)
+    members: Array, offsets: Array, weight: Array, sample: Array, coef: Array, unit: Array, out: tuple[Array, ...]
+) -> int:
+    source, rows, shares = out
     count = 0
     for k in range(len(sample)):
         left, last = abs(coef[k]), offsets[sample[k] + 1] - 1
@@ -109,7 +109,7 @@ def _share_out(
             shares[count], count, left = share * np.sign(coef[k]), count + 1, left - share
             if left <= crumb and unit[k] * weight[members[min(position + 1, last)]] > 2 * crumb:
                 break
-    return source[:count], rows[:count], shares[:count]
+    return count
 
 
 def shared_out(samples: Samples, sample: Array, coef: Array, unit: Array) -> tuple[Array, ...]:
@@ -120,4 +120,6 @@ def shared_out(samples: Samples, sample: Array, coef: Array, unit: Array) -> tup
     """
     offsets = samples.offsets
     size = int((offsets[sample + 1] - offsets[sample]).sum())
-    return _share_out(samples.members, offsets, samples.row_weight, sample, coef, unit, size)
+    out = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size)
+    count = _share_out(samples.members, offsets, samples.row_weight, sample, coef, unit, out)
+    return tuple(array[:count] for array in out)

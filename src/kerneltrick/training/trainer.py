@@ -19,6 +19,7 @@ from kerneltrick.solver.problem import (
     Problems,
     Settings,
     Solutions,
+    Status,
     Tolerance,
     Variables,
     make_feasible,
@@ -56,6 +57,23 @@ class Fit:
     factors: Array
     """Likewise: what β was multiplied by."""
     fold_outcomes: Array
+
+
+def _check_meaningful(outcomes: Array, linear: Array, formulation: Formulation) -> None:
+    """Refuse a solution that rounding has swamped. Without a box, that shows there is none."""
+    stalled = outcomes[outcomes["status"] == Status.STALLED]
+    if not len(stalled) or not (scale := np.ptp(linear)):
+        return
+    if math.isinf(formulation.C) and (stalled["violation"] + stalled["noise"]).max() > 1e-3 * scale:
+        raise ValueError(
+            f"The data {formulation.infeasibility} with this kernel, so a hard margin (C=inf) has no "
+            "solution in float64. Use a finite C, or a richer kernel."
+        )
+    if not (noise := stalled["noise"].max()) < scale / 4:
+        raise ValueError(
+            f"At this scale of C and of the kernel's values, float64 rounding ({noise:.1g}) is larger "
+            "than the decision values. Scale the features (StandardScaler), or lower C or gamma."
+        )
 
 
 class Trainer:
@@ -141,6 +159,7 @@ class Trainer:
             )
             solution, *fold_solutions = solve(gram, problems, settings, folds)
 
+        _check_meaningful(solution.outcomes, problems.variables.linear, formulation)
         factors, intercept = formulation.finish(solution.outcomes, tolerance)
         if shift is not None:
             moved = np.bincount(layout.problem, solution.beta * shift[layout.sample])
