@@ -157,7 +157,7 @@ def test_ill_conditioned_problems_take_few_steps(model, n):
     [
         ("linear", [[0, 0], [1, 1], [0, 1], [1, 0]], [0, 0, 1, 1]),
         ("rbf", [[0, 0], [0, 0], [1, 1]], [0, 1, 1]),
-        ("linear", *blobs(5000)),
+        ("linear", *blobs(5000, d=20, sep=0.3)),
         ("poly", *blobs(3000)),
         ("rbf", *blobs(3000, d=1)),
     ],

@@ -23,10 +23,10 @@ import kerneltrick
 from kerneltrick import SVC, NuSVC
 from tests.problems import ESTIMATORS, blobs, task, values
 
-NEED_A_SMALLER_NU = {
-    "check_class_weight_classifiers": 1e-7,
-    "check_sample_weight_equivalence_on_dense_data": 0.05,
-    "check_sample_weight_equivalence_on_sparse_data": 0.05,
+FEASIBLE_NU = {
+    "check_class_weight_classifiers": NuSVC(nu=1.5e-7, gamma=1e-5),
+    "check_sample_weight_equivalence_on_dense_data": NuSVC(nu=0.05),
+    "check_sample_weight_equivalence_on_sparse_data": NuSVC(nu=0.05),
 }
 """The data of these checks makes NuSVC's default ν infeasible."""
 
@@ -35,8 +35,8 @@ NEED_A_SMALLER_NU = {
 @pytest.mark.filterwarnings("ignore:The (margin is zero|columns')")
 def test_estimator_checks(estimator, check):
     name = check.func.__name__
-    if isinstance(estimator, NuSVC) and name in NEED_A_SMALLER_NU:
-        estimator = NuSVC(nu=NEED_A_SMALLER_NU[name])
+    if isinstance(estimator, NuSVC):
+        estimator = FEASIBLE_NU.get(name, estimator)
     if getattr(estimator, "probability", False) and "sample_weight_equivalence" in name:
         estimator = SVC()  # Repeats of a row fall into different folds, and a weight cannot.
     check(estimator)

@@ -27,7 +27,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
 _CODEGEN = cpu_target.target_context.codegen()
-_TRIPLE, _CPU, _FEATURES = _CODEGEN.magic_tuple()
+_TRIPLE, CPU_NAME, _FEATURES = _CODEGEN.magic_tuple()
 _ENABLED = set(_FEATURES.split(","))
 
 REGISTER_BYTES = 64 if "+avx512f" in _ENABLED else 32 if "+avx" in _ENABLED else 16

@@ -119,7 +119,11 @@ class _Batch:
                 done = solve_whole(rest, problems, done, last, tol, limit, out)
             outcomes = out.outcomes[first:last]
             failed = ~(outcomes["violation"] + outcomes["noise"] <= tol)
-            self.unfinished[first:last] |= failed
+            if failed.any():
+                scale = np.ptp(problems.variables.linear[problems.span(first, last)]) or np.inf
+                is_swamped = ~(outcomes["noise"] < scale)
+                outcomes["status"][is_swamped] = Status.STALLED
+                self.unfinished[first:last] |= failed & ~is_swamped
         settings.progress.report(first, last - first - int(self.unfinished[first:last].sum()))
 
     def solve_large(self, index: int, rough: Gram, settings: Settings, is_new: bool) -> None:

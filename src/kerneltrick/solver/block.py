@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
+from numba.extending import overload
 
 from kerneltrick.gram.base import BLOCK_PADDING
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.jit import helper, jit
 from kerneltrick.runtime.vectors import add_scaled, fill
-from kerneltrick.solver.newton import INDEFINITE, MAX_FREE, newton
+from kerneltrick.solver.newton import MAX_FREE, newton
 from kerneltrick.solver.optimality import assess
 from kerneltrick.solver.problem import Problems, Solutions, Variables
 from kerneltrick.solver.smo import smo
@@ -18,6 +19,18 @@ _CALL_BUDGET = 1.5e8
 _POLISHED_FREE = 64
 """A small problem with no more free variables than this is solved to rounding level."""
 _NOISE = 4 * np.finfo(np.float64).eps
+
+
+def _newton_if_exact(K: Array, *arguments: Any) -> tuple[int, float]:
+    raise NotImplementedError("Only compiled code calls this.")
+
+
+@overload(_newton_if_exact)
+def _(K, *arguments):  # type: ignore[no-untyped-def]
+    """A float32 block is too coarse to factorise, so Newton's method is not even compiled for it."""
+    if K.dtype.bitwidth == 64:
+        return lambda K, *arguments: newton(K, *arguments)
+    return lambda K, *arguments: (0, 0.0)
 
 
 @helper
@@ -41,19 +54,17 @@ def _optimise(
     for v in range(len(g)):
         slots[v] = v
     step_cost = size * K.itemsize / 5 + 150
-    taken, spent, turn, is_definite = 0, 0.0, 4 if is_stiff else 2 * size + 100, True
+    taken, refused, spent, turn = 0, 0, 0.0, 4 if is_stiff else 2 * size + 100
     while spent < _CALL_BUDGET:
         steps = smo(K, size, slots, g, variables, tol, min(turn, limit - taken))
         taken, spent = taken + steps, spent + steps * step_cost
         if steps < turn:
             break
-        free = _free_count(variables)
-        if is_definite and free <= MAX_FREE and (is_stiff or spent > free**3 / 6):
-            budget = _CALL_BUDGET if is_stiff or K.itemsize == 8 else 2 * spent
-            steps = newton(K, size, g, variables, tol, limit - taken, 2 * budget)
-            is_definite = steps != INDEFINITE
-            taken += max(0, steps)
-            spent += max(steps, 8) * free * (free + size) / 2
+        most = MAX_FREE - 1 if is_stiff else min(MAX_FREE - 1, int((6 * spent) ** (1 / 3)))
+        if most > 2 * refused or (refused and most >= _free_count(variables) > refused):
+            budget = 2 * _CALL_BUDGET if is_stiff or most >= size else min(8 * spent, 2 * _CALL_BUDGET)
+            steps, work = _newton_if_exact(K, size, g, variables, tol, limit - taken, most, budget)
+            taken, spent, refused = taken + steps, spent + work / 2, 0 if steps else most
         turn = min(2 * turn, int(_CALL_BUDGET / 3 / step_cost))
     return taken
 
@@ -120,7 +131,7 @@ def solve_whole(
         free = _free_count(part)
         if steps < limit and free <= _POLISHED_FREE:
             budget = 2e4 + 24 * free * (free + size)
-            steps += max(0, newton(K, size, g, part, noise / 4, limit - steps, budget))
+            steps += newton(K, size, g, part, noise / 4, limit - steps, MAX_FREE - 1, budget)[0]
             noise = _refresh(K, size, part, values, g)
             steps += _optimise(K, size, g, part, max(0.9 * tol, noise), min(size, limit - steps), False)
             noise = _refresh(K, size, part, values, g)

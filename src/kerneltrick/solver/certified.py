@@ -38,13 +38,15 @@ def solve_certified(search: Search, descent: Descent) -> Any:
             descent = ShrinkingDescent(search)
             ending = descent.resume(0)
             continue
-        is_checked = status is not Status.TIME_LIMIT and _check(search, outcomes, bool(status))
+        is_last = bool(status) or ending is Ending.UNSOUND
+        is_checked = status is not Status.TIME_LIMIT and _check(search, outcomes, is_last)
         assess(gradient.values[search.point], search.variables, outcomes, 0)
         violation, noise, levels = outcome["violation"], outcome["noise"], outcome["levels"]
         goal = target(search.settings.tolerance, levels[0], levels[1])
         if is_checked and violation + noise <= goal:
             status = Status.CONVERGED
         elif is_checked and not status:
+            search.noise = noise / 2
             setbacks += not violation < best / 2
             best, search.tightening = min(best, violation), max(0.2, 0.9 * search.tightening - noise / goal)
             is_at_noise = not violation > 4 * noise and (noise > goal / 2 or setbacks > 2)
@@ -102,7 +104,7 @@ def _check(search: Search, outcomes: Array, is_last: bool) -> bool:
         is_rough = gradient.working.dtype != np.float64
         # With errors above the goal, the last descent should start from corrected values.
         error *= _USUAL_ERROR if is_rough else 1
-        if error <= max(goal / 4, violation / 50) and violation > 4 * search.linear_noise:
+        if error <= max(goal / 4, violation / 50) and violation > 4 * search.noise + 1e-14 * abs(levels[0]):
             return False
     gradient.check(coef, points)
     outcomes[0]["noise"] = gradient.error[points].max(initial=0) + search.linear_noise

@@ -43,6 +43,8 @@ class Search:
         self.levels = np.zeros(1 + int(variables.group.max()))
         low, high = float(variables.linear.min()), float(variables.linear.max())
         self.linear_noise, self._linear_range = 4 * EPSILON * max(high, -low), high - low
+        self.noise = self.linear_noise
+        """The rounding error of g in float64, as last measured."""
         self.tightening = 0.9
         """Descents aim for this share of the tolerance, so that their result survives a check."""
         self._first_violation = 0.0
@@ -72,7 +74,7 @@ class Search:
         goal = self.tightening * target(self.settings.tolerance, self.levels[0], self.levels[-1])
         is_exact = self.gradient.working.dtype.itemsize == 8
         noise = magnitude * (4 * EPSILON if is_exact else 5e-7)
-        goal = max(goal, enough, self.linear_noise, is_exact * noise)
+        goal = max(goal, enough, self.noise, 4 * EPSILON * abs(self.levels[0]), is_exact * noise)
         first = self._first_violation = self._first_violation or violation
         if not noise <= (self._linear_range or first) * (1 if is_exact else 10):
             return Ending.UNSOUND, goal

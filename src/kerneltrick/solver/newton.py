@@ -16,7 +16,6 @@ from kerneltrick.runtime.vectors import add_scaled, copy, dot, fill, strides
 from kerneltrick.solver.problem import Variables
 
 MAX_FREE = 1200
-INDEFINITE = -1
 
 
 @inlined
@@ -108,7 +107,7 @@ def _balance(d: Array, m: int, groups: Array, R: Array) -> None:
 def _worst_outsider(
     g: Array, variables: Variables, inside: Array, levels: tuple[float, float], tol: float
 ) -> int:
-    """The bounded variable that most wants to move, by more than `tol`, or -1."""
+    """The variable outside the factor that most wants to move, by more than `tol`, or -1."""
     _, _, lower, upper, group, beta = variables
     worst = -1
     for v in range(len(g)):
@@ -121,46 +120,51 @@ def _worst_outsider(
 
 @helper
 def newton(
-    K: Array, size: int, g: Array, variables: Variables, tol: float, limit: int, budget: float
-) -> int:
+    K: Array, size: int, g: Array, variables: Variables, tol: float, limit: int, most: int, budget: float
+) -> tuple[int, float]:
     """Move β and its gradient `g` towards a violation of `tol`.
 
-    Return the steps taken, at most `limit` and about `budget` multiplications' worth, or
-    `INDEFINITE`.
+    Return the steps taken, at most `limit`, and the multiplications spent, about `budget` at most.
+    It takes no step if K is indefinite, or if over `most` free variables are independent.
     """
     _, _, lower, upper, group, beta = variables
     n = len(beta)
     members, groups, inside = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, np.int64)
-    wanted, shift = 0, 0.0
+    waiting, free, shift, scale = np.empty(n, np.int64), 0, 0.0, 0.0
     for v in range(n):
-        inside[v] = lower[v] < beta[v] < upper[v]
-        members[wanted] = v
-        wanted += inside[v]
-        shift += np.log(abs(K[v * size + v])) if inside[v] and K[v * size + v] else 0.0
-    capacity = min(n, MAX_FREE, 2 * wanted + 64)
-    if not 0 < wanted <= capacity:
-        return 0
-    shift = np.exp(shift / wanted)
-    ridge = 2 * np.finfo(K.dtype).eps * np.sqrt(n)
+        inside[v], scale = 0, max(scale, abs(g[v]))
+        if lower[v] < beta[v] < upper[v]:
+            waiting[free], free = v, free + 1
+            shift += np.log(abs(K[v * size + v]) or 1.0)
+    if not free:
+        return 0, 0.0
+    capacity, shift = min(n, MAX_FREE, 2 * min(free, most) + 64), np.exp(shift / free)
+    ridge = 2 * np.finfo(np.float64).eps * np.sqrt(n)
     R = np.empty((capacity | 1, capacity | 1))  # An odd width spreads a column over the cache.
     d, slope, first, second, change = np.empty(n), np.empty(n), np.empty(n), np.empty(n), np.empty(n)
 
     m = taken = refinements = 0
-    while taken < limit and budget > 0:
-        while m < wanted:
-            v = members[m]
+    spent, is_building = 0.0, True
+    while taken < limit and spent < budget:
+        while free:
+            free -= 1
+            v = members[m] = waiting[free]
             groups[m] = group[v]
             for k in range(m):
                 d[k] = K[v * size + members[k]] + shift * (groups[k] == groups[m])
             _solve_lower(R, m, d)
             diagonal = K[v * size + v] + shift
-            pivot = diagonal - dot(d, 0, d, 0, m) + ridge * abs(diagonal)
-            if pivot < -16 * ridge * abs(diagonal):
-                return taken if taken else INDEFINITE
-            d[m] = np.sqrt(max(pivot, ridge * abs(diagonal)))
-            for k in range(m + 1):
-                R[k, m] = d[k]
-            m += 1
+            pivot, least = diagonal - dot(d, 0, d, 0, m), ridge * abs(diagonal)
+            spent += m * m / 2 + 4 * n * (not is_building)
+            if pivot < -1e-7 * abs(diagonal) or (is_building and m >= most):
+                return taken, spent
+            # A free variable that the others can stand in for waits until it wants to move.
+            if not is_building or pivot > 1e4 * least:
+                d[m] = np.sqrt(max(pivot, 0.0) + least)
+                for k in range(m + 1):
+                    R[k, m] = d[k]
+                inside[v], m = 1, m + 1
+        is_building = False
 
         spread = 0.0
         for k in range(m):
@@ -172,8 +176,7 @@ def newton(
             v = _worst_outsider(g, variables, inside, levels, max(tol / 2, 2 * spread))
             if v < 0 or m == capacity:
                 break
-            members[m], inside[v], wanted, refinements = v, 1, m + 1, 0
-            budget -= m * m / 2 + 4 * n
+            waiting[0], free, refinements = v, 1, 0
             continue
 
         copy(d, 0, slope, 0, m)
@@ -196,6 +199,7 @@ def newton(
         best = gain / max(curvature, gain / 1000)
         if best < step:
             step, blocker = best, -1
+        reach = step * np.sqrt(dot(d, 0, d, 0, m)) * shift
         for k in range(m):
             v = members[k]
             moved, crumb = beta[v] + step * d[k], 1e-13 * abs(step * d[k])
@@ -203,13 +207,14 @@ def newton(
             beta[v] = lower[v] if d[k] < 0 and moved <= lower[v] + crumb else beta[v]
         add_scaled(g, 0, -step, change, 0, n)
         taken, refinements = taken + 1, refinements + 1
-        budget -= m * (2 * m + n) + 200
+        spent += m * (2 * m + n) + 2000
+        if reach * ridge > 1e3 * scale:  # From here on, g is nothing but rounding.
+            spent = np.inf
         if blocker >= 0:
             v = members[blocker]
             beta[v], inside[v] = upper[v] if d[blocker] > 0 else lower[v], 0
             _remove(R, m, blocker, first)
             copy(members, blocker, members, blocker + 1, m - blocker - 1)
             copy(groups, blocker, groups, blocker + 1, m - blocker - 1)
-            m = wanted = m - 1
-            refinements = 0
-    return taken
+            m, refinements = m - 1, 0
+    return taken, spent

@@ -29,7 +29,7 @@ def middle(top: float, bottom: float) -> float:
 
 @jit
 def target(tolerance: Tolerance, first_level: float, second_level: float) -> float:
-    return min(tolerance.loosest, max(tolerance.tightest, (second_level - first_level) / 20))
+    return min(tolerance.loosest, max(tolerance.tightest, abs(second_level - first_level) / 20))
 
 
 @jit

@@ -18,8 +18,10 @@ _FIRST_STAGE = 1024
 _FRESH, _KEPT = 1024, 2048
 """The most violators, and the most free variables, in a working set."""
 _WINDOW = 768
-_STIFF_FREE, _STIFF_STEPS, _STIFF_LENGTH = 600, 4, 300
-"""Newton takes over below so many free variables, after so many steps each of such a length."""
+_STIFF_FREE = 600
+"""With more free variables than this, Newton's method beats SMO only on the flattest problems."""
+_STIFF_STEPS, _STIFF_LENGTH = 4, 400
+"""Newton's method takes over after so many steps per variable, if they add up to such a length."""
 _REDUCTION = 0.2
 """A working set is solved until its violation has fallen to this share."""
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
@@ -130,7 +132,7 @@ class ShrinkingDescent(Descent):
         gram, settings, values = gradient.working, search.settings, sums[0]
         fresh, kept, reduction = min(_FRESH, max(64, count // 4)), _KEPT, _REDUCTION
         mass = magnitude = 0.0
-        window = 0
+        window, is_flat = 0, False
         while True:
             previous = chosen
             if window:
@@ -145,6 +147,8 @@ class ShrinkingDescent(Descent):
                 window = _WINDOW * count // free
             elif free > 1.5 * _KEPT:
                 kept = _FRESH
+            elif search.is_stiff:  # Each Newton step passes over the whole working set.
+                fresh = min(fresh, max(256, free))
             ending, goal = search.judge(violation, magnitude, enough)
             if ending:
                 return ending, mass, chosen
@@ -157,7 +161,7 @@ class ShrinkingDescent(Descent):
                 chosen, tol = np.arange(count), max(goal, violation / 100)
             K, limit = self._block(part.rows[chosen]), search.steps_left
             before = part.beta[chosen]
-            steps = improve(K, chosen, part, point, values, tol, limit, search.is_stiff and free < _STIFF_FREE)
+            steps = improve(K, chosen, part, point, values, tol, limit, search.is_stiff and (free < _STIFF_FREE or is_flat))
             search.steps += steps
             change = part.beta[chosen] - before
             moved, change = point[chosen[change != 0]], change[change != 0]
@@ -168,9 +172,10 @@ class ShrinkingDescent(Descent):
             gradient.add_product(gram, targets[moved], change, targets, sums)
             mass += abs(change).sum()
             magnitude = sums[1, point[chosen]].max()
-            if not search.is_stiff and free < _STIFF_FREE and steps > _STIFF_STEPS * len(chosen):
-                # Long steps against a small gradient mean directions of almost no curvature.
-                diagonal = K[:: padded(len(chosen)) + 1].mean()
-                search.is_stiff = abs(change).max() * diagonal > _STIFF_LENGTH * search.gradient_scale
-                if search.is_stiff and gram.dtype != np.float64:
+            # Long steps against a small gradient mean directions of almost no curvature.
+            length = abs(change).max() * K[:: padded(len(chosen)) + 1].mean()
+            is_flat = length > _STIFF_LENGTH * search.gradient_scale * max(1, 5 * free / _STIFF_FREE) ** 2
+            if is_flat and not search.is_stiff and steps > _STIFF_STEPS * len(chosen):
+                search.is_stiff = True
+                if gram.dtype != np.float64:
                     return Ending.STIFF, mass, chosen

@@ -31,6 +31,11 @@ def _tagged(bits: Any, index: Any) -> Any:
     return (bits & -MAX_BLOCK) | index
 
 
+def _index_in(bits: Any, size: Any) -> Any:
+    # If the gradient has overflowed, the winner may carry no tag.
+    return np.minimum((bits & (MAX_BLOCK - 1)).widened(), size - 1)
+
+
 @inlined
 def _update_and_find_top(
     g: Any, K: Any, i_at: Any, j_at: Any, step: Any, origin: Any, bars: Any, bars_at: Any, size: Any
@@ -46,7 +51,7 @@ def _update_and_find_top(
         tagged = _tagged(score.reinterpreted(), index.value).reinterpreted()
         best.value = np.maximum(best.value, tagged)
         index.value += lanes
-    return best.value.largest().reinterpreted() & (MAX_BLOCK - 1)
+    return _index_in(best.value.largest().reinterpreted(), size)
 
 
 @inlined
@@ -67,7 +72,7 @@ def _find_partner(
         best.value = np.maximum(best.value, _tagged(score, index.value))
         widest.value = np.maximum(widest.value, slope)
         index.value += lanes
-    return best.value.largest() & (MAX_BLOCK - 1), widest.value.largest()
+    return _index_in(best.value.largest(), size), widest.value.largest()
 
 
 @helper

@@ -138,6 +138,11 @@ class NuRegression(_Regression):
     def totals(self, weight: Array) -> Array:
         return self.C * self.nu * weight * [0.5, -0.5]
 
+    def tolerance(self, tol: float, weight: Array, spread: Callable[[], float]) -> Tolerance:
+        # If the tube closes, a row's two variables overlap, and their violations add up.
+        loosest = super().tolerance(tol, weight, spread).loosest
+        return Tolerance(loosest, loosest / 4)
+
     def check(self, weight: Array, name_of: Callable[[int], str]) -> None:
         if math.isinf(self.C):
             raise ValueError("NuSVR needs a finite C, as its coefficients sum to C × nu × rows.")

@@ -64,7 +64,7 @@ def _check_meaningful(outcomes: Array, linear: Array, formulation: Formulation) 
     stalled = outcomes[outcomes["status"] == Status.STALLED]
     if not len(stalled) or not (scale := np.ptp(linear)):
         return
-    if math.isinf(formulation.C) and (stalled["violation"] + stalled["noise"]).max() > 1e-3 * scale:
+    if math.isinf(formulation.C) and not (stalled["violation"] + stalled["noise"]).max() < 1e-3 * scale:
         raise ValueError(
             f"The data {formulation.infeasibility} with this kernel, so a hard margin (C=inf) has no "
             "solution in float64. Use a finite C, or a richer kernel."
