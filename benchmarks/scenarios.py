@@ -29,7 +29,9 @@ def classes(n, d=20, k=2, **options):
 
 
 def compare(label, ours, theirs, repeats=3):
-    mine, other = best_time(ours, repeats), best_time(theirs, repeats)
+    if repeats:
+        ours()  # Compile.
+    mine, other = best_time(ours, repeats or 3), best_time(theirs, repeats or 3)
     print(f"{label}: {1e3 * mine:.3g} ms against {1e3 * other:.3g} ms, {other / mine:.1f}×", flush=True)
 
 
@@ -103,7 +105,7 @@ def startup():
 
     with tempfile.TemporaryDirectory() as folder:
         for label in ("first run", "later runs"):
-            compare(label, process("kerneltrick", NUMBA_CACHE_DIR=folder), process("sklearn.svm"))
+            compare(label, process("kerneltrick", NUMBA_CACHE_DIR=folder), process("sklearn.svm"), 0)
 
 
 def million():
@@ -152,6 +154,7 @@ def untuned():
     }
     for label, (name, params, X, y) in inputs.items():
         model = getattr(kerneltrick, name)(**params)
+        model.fit(X, y)
         ours = best_time(lambda model=model, X=X, y=y: model.fit(X, y))
         peers = [(svm, X), (sklearnex.svm, X.astype(np.float32))]
         theirs = min(

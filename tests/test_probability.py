@@ -51,7 +51,7 @@ def test_held_out_values_are_those_of_a_fit_without_the_fold(estimator, n, d, mo
     estimator(probability=True, **options).fit(X, y)
     fitter, layout, values, weight = seen
     rows = fitter.data.samples.first_rows[layout.sample]
-    for fold in range(5):
+    for fold in range(len(weight)):
         held = weight[fold] > 0
         assert abs(y[rows[held]].mean() - 0.5) < 0.06
         model = estimator(**options).fit(X[rows[~held]], y[rows[~held]])

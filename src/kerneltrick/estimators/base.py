@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted
 
 from kerneltrick.estimators import diagnosis, inputs
@@ -140,6 +140,13 @@ class BaseSVM(BaseEstimator, ABC):
         diagnosis.warn_of_scales(self, data, kernel)
         diagnosis.warn_of_ending(self, fit)
         diagnosis.warn_of_degeneracy(fit)
+
+    def _validate_params(self) -> None:
+        """Check those that are not defaults: checking all takes a fifth of a small fit's time."""
+        defaults = type(self).__init__.__kwdefaults__ or {}
+        given = {name: getattr(self, name) for name in self._parameter_constraints}
+        changed = {name: value for name, value in given.items() if value is not defaults.get(name, self)}
+        validate_parameter_constraints(self._parameter_constraints, changed, type(self).__name__)
 
     def _check_kernel_parameters(self) -> None:
         if not isinstance(self.kernel, Kernel):

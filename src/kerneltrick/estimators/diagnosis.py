@@ -47,13 +47,13 @@ class SolveReport:
 
 
 def report_of(fit: Fit) -> SolveReport:
-    outcomes, folds = fit.outcomes, fit.fold_outcomes
+    outcomes = fit.outcomes
     return SolveReport(
         status=Status(outcomes["status"].max()).name.lower(),
         violation=float(outcomes["violation"].max()),
         duality_gap=float((outcomes["gap"] * fit.factors**2).sum()),
-        iterations=int(outcomes["steps"].sum() + folds["steps"].sum()),
-        kernel_values=int(outcomes["kernel_values"].sum() + folds["kernel_values"].sum()),
+        iterations=sum(int(each["steps"].sum()) for each in fit.all_outcomes),
+        kernel_values=sum(int(each["kernel_values"].sum()) for each in fit.all_outcomes),
     )
 
 
@@ -62,10 +62,10 @@ def _warn(message: str, category: type[Warning]) -> None:
 
 
 def warn_of_ending(estimator: Any, fit: Fit) -> None:
-    outcomes = np.concatenate([fit.outcomes, fit.fold_outcomes])
-    status = Status(outcomes["status"].max())
-    if status is Status.CONVERGED:
+    if not any(outcomes["status"].any() for outcomes in fit.all_outcomes):
         return
+    outcomes = np.concatenate(fit.all_outcomes)
+    status = Status(outcomes["status"].max())
     reached = f"The KKT violation is {outcomes['violation'].max():.2g}, and tol is {estimator.tol}."
     if status is Status.MAX_ITER:
         message = (
@@ -103,7 +103,7 @@ def warn_of_degeneracy(fit: Fit) -> None:
         )
     elif isinstance(fit.formulation, NuClassification):
         least = fit.formulation.least_margin(outcomes, fit.tolerance)
-        has_ended = np.isin(outcomes["status"], [Status.CONVERGED, Status.STALLED])
+        has_ended = (outcomes["status"] == Status.CONVERGED) | (outcomes["status"] == Status.STALLED)
         if (has_ended & (fit.formulation.margins(outcomes) < least)).any():
             _warn(
                 f"The margin is zero at nu={fit.formulation.nu}: the classes overlap by more than "

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from kerneltrick.gram.stored import asymmetry
+from kerneltrick.gram.precomputed import asymmetry
 from kerneltrick.runtime.arrays import Array, Matrix
 from kerneltrick.runtime.threads import for_ranges
 
@@ -35,7 +35,7 @@ def _name(value: float) -> str:
 def check_finite(X: Matrix, name: str, columns: Array | None = None, threads: int = 1) -> None:
     """Raise an error that locates the first NaN or infinity in an array or a CSR matrix."""
     values = X if isinstance(X, np.ndarray) else X.data
-    if values.dtype.kind != "f":
+    if values.dtype.kind != "f" or (values.size < 2**18 and np.isfinite(values).all()):
         return
     faults: list[int] = []
 

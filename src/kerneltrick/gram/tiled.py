@@ -77,11 +77,11 @@ class TiledGram(Gram):
         if self._is_sparse and not rows.is_sparse:
             rows = compressed(rows, threads)
         is_binary = rows.is_sparse and _has_few_ones(rows)
-        if self.dtype == FLOAT32:
-            rows = converted(rows, self.dtype, self._centre, threads)
+        if self.dtype == FLOAT64:
+            return tiles.Points(rows, squared_norms(rows, threads), is_binary)
+        rows = converted(rows, self.dtype, self._centre, threads)
         with np.errstate(over="ignore"):
-            norms = squared_norms(rows, threads).astype(self.dtype, copy=False)
-        return tiles.Points(rows, norms, is_binary)
+            return tiles.Points(rows, squared_norms(rows, threads).astype(self.dtype), is_binary)
 
     def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
         places, flat = slots * out.shape[1], out.reshape(-1)
@@ -129,7 +129,8 @@ class TiledGram(Gram):
         out: Array,
         threads: int,
     ) -> None:
-        terms = Terms(terms.offsets, terms.positions, terms.coef.astype(self.dtype, copy=False))
+        if self.dtype != FLOAT64:
+            terms = terms._replace(coef=terms.coef.astype(self.dtype))
         plan = self._plan
         if plan.is_binary and not z.is_binary:
             metric = microkernels.metric_loop(self.dtype, Layout.SPARSE, self._method)
@@ -192,9 +193,10 @@ class TiledGram(Gram):
     @functools.cached_property
     def largest_value(self) -> float:
         """The size of the largest kernel value, which is not finite if float64 overflows."""
-        metrics = np.array([-1.0, 0.0, 1.0]) * self._largest_norm
+        if self._by_distance:  # It is largest at no distance, so long as distances are finite.
+            return float(self._kernel.formula()(np.zeros(1))[0]) + 0 * self._largest_norm
         with np.errstate(over="ignore", invalid="ignore"):
-            values = self._kernel.formula()(4 * abs(metrics) if self._by_distance else metrics)
+            values = self._kernel.formula()(np.array([-1.0, 0.0, 1.0]) * self._largest_norm)
         return float(abs(values).max())
 
     @functools.cached_property

@@ -15,8 +15,8 @@ from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.threads import for_ranges
 
 _EXACT = np.empty(0)
-_ESTIMATED_ROWS = 32
-"""Fewer rows than this do not repay a float32 pass before the float64 one."""
+_ESTIMATED_ROWS, _ESTIMATED_CYCLES = 32, 5e5
+"""Fewer rows or less work than this do not repay a float32 pass before the float64 one."""
 
 
 @dataclass
@@ -93,16 +93,18 @@ class Machine:
             vote(sums, self.intercept, sums, _EXACT, _EXACT, _EXACT, classes, part)
             winners[rows] = part
 
-        is_tiled = isinstance(expansion, TiledExpansion)
-        if is_tiled and len(winners) >= _ESTIMATED_ROWS and expansion.can_estimate:
+        count = len(winners)
+        is_large = count >= _ESTIMATED_ROWS and count * expansion.cycles_per_row > _ESTIMATED_CYCLES
+        if is_large and isinstance(expansion, TiledExpansion) and expansion.can_estimate:
             masses = np.bincount(self.terms.owners(), abs(self.terms.coef), self.terms.sums)
 
             def roughly(start: int, stop: int) -> None:
                 sums, magnitudes, *factors = expansion.estimates(Z, slice(start, stop))
                 vote(sums, self.intercept, magnitudes, masses, *factors, classes, winners[start:stop])
 
-            self._in_blocks(roughly, len(winners), threads)
+            self._in_blocks(roughly, count, threads)
             doubtful = np.flatnonzero(winners < 0)
-        if count := len(winners if doubtful is None else doubtful):
+            count = len(doubtful)
+        if count:
             self._in_blocks(exactly, count, threads)
         return winners

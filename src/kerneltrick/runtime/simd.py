@@ -241,12 +241,27 @@ class Variable:
         self._builder.store(new.ir, self._slot)
 
 
+class _LoopHints(ir.MDValue):
+    """LLVM wants a loop's metadata to name itself first, which llvmlite's own cannot hash."""
+
+    __hash__, __eq__ = object.__hash__, object.__eq__
+
+    def __init__(self, module: ir.Module) -> None:
+        hints = [["llvm.loop.unroll.disable"], ["llvm.loop.isvectorized", ir.IntType(32)(1)]]
+        nodes = [module.add_metadata(hint) for hint in hints]
+        super().__init__(module, [self, *nodes], str(len(module.metadata)))
+
+
 def steps(start: Any, stop: Value, step: int = 1) -> Iterator[Any]:
-    """A run-time `range`: the body of the `for` statement is traced once."""
-    stop = stop.widened()
-    bounds = stop.like(start).ir, stop.ir, _INDEX(step)
-    with cgutils.for_range_slice(stop.builder, *bounds) as (index, _):
-        yield Value(stop.builder, index)
+    """A run-time `range`: the body of the `for` statement is traced once.
+
+    LLVM is told to leave the loop as it is. Widening it again would only slow compilation.
+    """
+    stop, builder = stop.widened(), stop.builder
+    with cgutils.for_range_slice(builder, stop.like(start).ir, stop.ir, _INDEX(step)) as (index, _):
+        yield Value(builder, index)
+        last_block = builder.block
+    last_block.terminator.set_metadata("llvm.loop", _LoopHints(builder.module))
 
 
 def cases(value: Any, options: Sequence[int]) -> Iterator[int]:

@@ -27,7 +27,7 @@ def dot(x: Any, x_at: Any, y: Any, y_at: Any, count: Any) -> float:
 @inlined
 def add_scaled(y: Any, y_at: Any, scale: Any, x: Any, x_at: Any, count: Any) -> None:
     """y += scale * x, in y's precision."""
-    for at, lanes in strides(count, y.lanes):
+    for at, lanes in strides(count, 2 * y.lanes):
         old = y.load(y_at + at, lanes)
         y[y_at + at] = fma(old.like(x.load(x_at + at, lanes)), scale, old)
 
@@ -35,11 +35,11 @@ def add_scaled(y: Any, y_at: Any, scale: Any, x: Any, x_at: Any, count: Any) -> 
 @inlined
 def copy(y: Any, y_at: Any, x: Any, x_at: Any, count: Any) -> None:
     """y = x, front to back: the runs may overlap if y starts first."""
-    for at, lanes in strides(count, y.lanes):
+    for at, lanes in strides(count, 2 * y.lanes):
         y[y_at + at] = y.constant(0, lanes).like(x.load(x_at + at, lanes))
 
 
 @inlined
 def fill(y: Any, y_at: Any, value: Any, count: Any) -> None:
-    for at, lanes in strides(count, y.lanes):
+    for at, lanes in strides(count, 2 * y.lanes):
         y[y_at + at] = y.constant(0, lanes).like(value)

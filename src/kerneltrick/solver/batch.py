@@ -9,7 +9,8 @@ import numpy as np
 
 from kerneltrick.gram.base import Gram, padded
 from kerneltrick.gram.cache import CachedGram
-from kerneltrick.gram.stored import READING_COST, PrecomputedGram
+from kerneltrick.gram.precomputed import PrecomputedGram
+from kerneltrick.gram.stored import READING_COST
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.threads import for_each, stop_if_cancelled
 from kerneltrick.solver.block import solve_whole

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from numba.extending import overload
 
 from kerneltrick.gram.base import BLOCK_PADDING
 from kerneltrick.runtime.arrays import Array
@@ -21,18 +20,6 @@ _POLISHED_FREE = 64
 _NOISE = 4 * np.finfo(np.float64).eps
 
 
-def _newton_if_exact(K: Array, *arguments: Any) -> tuple[int, float]:
-    raise NotImplementedError("Only compiled code calls this.")
-
-
-@overload(_newton_if_exact)
-def _(K, *arguments):  # type: ignore[no-untyped-def]
-    """A float32 block is too coarse to factorise, so Newton's method is not even compiled for it."""
-    if K.dtype.bitwidth == 64:
-        return lambda K, *arguments: newton(K, *arguments)
-    return lambda K, *arguments: (0, 0.0)
-
-
 @helper
 def _free_count(variables: Variables) -> int:
     count = 0
@@ -43,35 +30,40 @@ def _free_count(variables: Variables) -> int:
 
 @helper
 def _optimise(
-    K: Array, size: int, g: Array, variables: Variables, tol: float, limit: int, is_stiff: bool
+    K: Array, size: int, g: Array, variables: Variables, tol: float, limit: int, is_stiff: bool | None
 ) -> int:
     """Move β until the violation is below `tol` or the budget is spent; return the steps.
 
     Newton's method gets a turn whenever SMO has spent as much as a factorisation costs, or at once
-    if the problem `is_stiff`: SMO would only spread β over more free variables.
+    if the problem `is_stiff`: SMO would only spread β over more free variables. None is for a
+    float32 block, which is too coarse to factorise.
     """
     slots = np.empty(len(g), np.int64)
     for v in range(len(g)):
         slots[v] = v
     step_cost = size * K.itemsize / 5 + 150
-    taken, refused, spent, turn = 0, 0, 0.0, 4 if is_stiff else 2 * size + 100
+    taken, refused, spent, turn = 0, 0, 0.0, 2 * size + 100
+    if is_stiff is not None and is_stiff:
+        turn = 4
     while spent < _CALL_BUDGET:
         steps = smo(K, size, slots, g, variables, tol, min(turn, limit - taken))
         taken, spent = taken + steps, spent + steps * step_cost
         if steps < turn:
             break
-        most = MAX_FREE - 1 if is_stiff else min(MAX_FREE - 1, int((6 * spent) ** (1 / 3)))
-        if most > 2 * refused or (refused and most >= _free_count(variables) > refused):
-            budget = 2 * _CALL_BUDGET if is_stiff or most >= size else min(8 * spent, 2 * _CALL_BUDGET)
-            steps, work = _newton_if_exact(K, size, g, variables, tol, limit - taken, most, budget)
-            taken, spent, refused = taken + steps, spent + work / 2, 0 if steps else most
+        if is_stiff is not None:
+            most = MAX_FREE - 1 if is_stiff else min(MAX_FREE - 1, int(np.cbrt(6 * spent)))
+            if most > 2 * refused or most >= _free_count(variables) > refused:
+                is_cheap = is_stiff or most >= size
+                budget = 2 * (_CALL_BUDGET if is_cheap else min(4 * spent, _CALL_BUDGET))
+                steps, work = newton(K, size, g, variables, tol, limit - taken, most, budget)
+                taken, spent, refused = taken + steps, spent + work / 2, 0 if steps else most
         turn = min(2 * turn, int(_CALL_BUDGET / 3 / step_cost))
     return taken
 
 
 @jit
 def improve(
-    K: Array, chosen: Array, variables: Variables, point: Array, values: Array, tol: float, limit: int, is_stiff: bool
+    K: Array, chosen: Array, variables: Variables, point: Array, values: Array, tol: float, limit: int, is_stiff: bool | None
 ) -> int:
     """Optimise the `chosen` variables, whose block is K and Kβ `values[point]`; return the steps."""
     n = len(chosen)
@@ -131,7 +123,7 @@ def solve_whole(
         free = _free_count(part)
         if steps < limit and free <= _POLISHED_FREE:
             budget = 2e4 + 24 * free * (free + size)
-            steps += newton(K, size, g, part, noise / 4, limit - steps, MAX_FREE - 1, budget)[0]
+            steps += newton(K, size, g, part, noise / 4, limit - steps, free + 1, budget)[0]
             noise = _refresh(K, size, part, values, g)
             steps += _optimise(K, size, g, part, max(0.9 * tol, noise), min(size, limit - steps), False)
             noise = _refresh(K, size, part, values, g)

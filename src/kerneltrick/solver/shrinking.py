@@ -161,7 +161,9 @@ class ShrinkingDescent(Descent):
                 chosen, tol = np.arange(count), max(goal, violation / 100)
             K, limit = self._block(part.rows[chosen]), search.steps_left
             before = part.beta[chosen]
-            steps = improve(K, chosen, part, point, values, tol, limit, search.is_stiff and (free < _STIFF_FREE or is_flat))
+            is_stiff = bool(search.is_stiff and (free < _STIFF_FREE or is_flat))
+            method = is_stiff if gram.dtype == np.float64 else None
+            steps = improve(K, chosen, part, point, values, tol, limit, method)
             search.steps += steps
             change = part.beta[chosen] - before
             moved, change = point[chosen[change != 0]], change[change != 0]
@@ -174,6 +176,8 @@ class ShrinkingDescent(Descent):
             magnitude = sums[1, point[chosen]].max()
             # Long steps against a small gradient mean directions of almost no curvature.
             length = abs(change).max() * K[:: padded(len(chosen)) + 1].mean()
+            beta = part.beta[chosen]
+            free = np.count_nonzero((part.lower[chosen] < beta) & (beta < part.upper[chosen]))
             is_flat = length > _STIFF_LENGTH * search.gradient_scale * max(1, 5 * free / _STIFF_FREE) ** 2
             if is_flat and not search.is_stiff and steps > _STIFF_STEPS * len(chosen):
                 search.is_stiff = True

@@ -1,5 +1,7 @@
 """Platt scaling: folds of the training rows, and a sigmoid for each pair's held-out values."""
 
+import math
+
 import numpy as np
 
 from kerneltrick.runtime.arrays import Array
@@ -8,12 +10,14 @@ from kerneltrick.training.layouts import Layout
 from kerneltrick.training.samples import Samples
 
 FOLDS = 5
+_ENOUGH_ROWS = 1000
+"""Held-out rows of each class that fix a sigmoid: more would gain under 0.0005 of log loss."""
 _FLATTEST = -1e-6
 """The slope when held-out values say nothing, or the wrong thing: it still ranks as f does."""
 
 
 def fold_weights(samples: Samples, classes: Array, seed: int) -> tuple[Array, Array]:
-    """Each sample's weight in training and in scoring, for each of the stratified folds.
+    """Each sample's weight in training and in scoring, for each stratified fold that is needed.
 
     `classes` goes by the caller's rows. A class's only row is never held out: it is scored in place.
     """
@@ -21,12 +25,14 @@ def fold_weights(samples: Samples, classes: Array, seed: int) -> tuple[Array, Ar
     shuffled = members[np.random.default_rng(seed).permutation(len(members))]
     fold = np.zeros(len(classes), np.int64)
     fold[shuffled[np.argsort(classes[shuffled], kind="stable")]] = np.arange(len(members)) % FOLDS
-    is_alone = (np.bincount(classes[members], minlength=classes.max() + 1) == 1)[classes]
+    sizes = np.bincount(classes[members], minlength=classes.max() + 1)
+    is_alone = (sizes == 1)[classes]
+    folds = range(min(FOLDS, max(2, math.ceil(FOLDS * _ENOUGH_ROWS / sizes[sizes > 0].min()))))
     weight = samples.row_weight
-    training = [samples.total(weight * ((fold != k) | is_alone)) for k in range(FOLDS)]
+    training = [samples.total(weight * ((fold != k) | is_alone)) for k in folds]
     # Platt's smoothing reads weights as counts, which weights that sum to one are not.
     counts = weight / min(1.0, weight[members].mean())
-    return np.array(training), np.array([samples.total(counts * (fold == k)) for k in range(FOLDS)])
+    return np.array(training), np.array([samples.total(counts * (fold == k)) for k in folds])
 
 
 @helper

@@ -9,7 +9,7 @@ from kerneltrick.gram.base import Gram
 from kerneltrick.gram.function import FunctionGram, take
 from kerneltrick.gram.linear import LinearGram, centred
 from kerneltrick.gram.rows import in_best_layout, narrowed, used_columns
-from kerneltrick.gram.stored import PrecomputedGram
+from kerneltrick.gram.precomputed import PrecomputedGram
 from kerneltrick.gram.tiled import TiledGram
 from kerneltrick.kernels import Kernel, Linear
 from kerneltrick.model.expansions import AnyKernel

@@ -55,10 +55,11 @@ def target_layout(targets: Array, signs: tuple[float, ...]) -> Layout:
     """A problem for each column of `targets`, with a variable of each sign on every sample."""
     samples, count = targets.shape
     size = samples * len(signs)
+    problem, place = np.divmod(np.arange(count * size), size)
     return Layout(
-        problem=np.arange(count).repeat(size),
-        sample=np.tile(np.arange(samples).repeat(len(signs)), count),
-        sign=np.tile(signs, samples * count),
+        problem=problem,
+        sample=place // len(signs),
+        sign=np.array(signs)[place % len(signs)],
         target=targets.T.ravel().repeat(len(signs)),
         factor=np.ones(size * count),
         offsets=np.arange(count + 1) * size,

@@ -52,18 +52,23 @@ class Fit:
     tolerance: Tolerance
     rows: int
     functions: Array
-    outcomes: Array
-    """For each of the `functions` that had a problem to solve."""
+    """The decision functions that had a problem to solve."""
+    all_outcomes: list[Array]
+    """Of those problems, and then of each calibration fold's."""
     factors: Array
-    """Likewise: what β was multiplied by."""
-    fold_outcomes: Array
+    """What each problem's β was multiplied by."""
+
+    @property
+    def outcomes(self) -> Array:
+        return self.all_outcomes[0]
 
 
 def _check_meaningful(outcomes: Array, linear: Array, formulation: Formulation) -> None:
     """Refuse a solution that rounding has swamped. Without a box, that shows there is none."""
-    stalled = outcomes[outcomes["status"] == Status.STALLED]
-    if not len(stalled) or not (scale := np.ptp(linear)):
+    is_stalled = outcomes["status"] == Status.STALLED
+    if not is_stalled.any() or not (scale := np.ptp(linear)):
         return
+    stalled = outcomes[is_stalled]
     if math.isinf(formulation.C) and not (stalled["violation"] + stalled["noise"]).max() < 1e-3 * scale:
         raise ValueError(
             f"The data {formulation.infeasibility} with this kernel, so a hard margin (C=inf) has no "
@@ -86,8 +91,7 @@ class Trainer:
     def _problems(self, sample_weight: Array, start: Array | None = None) -> Problems:
         layout, formulation = self.layout, self.formulation
         weight = sample_weight[layout.sample]
-        with np.errstate(invalid="ignore"):
-            box = np.where(weight > 0, formulation.C * layout.factor * weight, 0)
+        box = np.where(weight > 0, formulation.C, 0) * layout.factor * weight
         is_negative = layout.sign < 0
         variables = Variables(
             rows=self.data.gram_rows[layout.sample],
@@ -98,7 +102,9 @@ class Trainer:
             beta=np.zeros(len(box)) if start is None else start,
         )
         problems = Problems(variables, layout.offsets)
-        totals = formulation.totals(layout.weight_by_sign(layout.factor * weight))
+        is_whole = sample_weight is self.data.weight
+        by_sign = self.weight if is_whole else layout.weight_by_sign(layout.factor * weight)
+        totals = formulation.totals(by_sign)
         if start is not None or totals.any():
             make_feasible(problems, totals)
         return problems
@@ -169,11 +175,8 @@ class Trainer:
         machine = self._machine(solution.beta, factors, intercept)
         if folds:
             machine.calibration = self._calibration(fold_solutions, scoring, tolerance)
-        fold_outcomes = np.concatenate([solution.outcomes[:0], *(s.outcomes for s in fold_solutions)])
-        rows = len(data.row_classes)
-        return Fit(
-            machine, formulation, tolerance, rows, layout.functions, solution.outcomes, factors, fold_outcomes
-        )
+        outcomes, rows = [each.outcomes for each in (solution, *fold_solutions)], len(data.row_classes)
+        return Fit(machine, formulation, tolerance, rows, layout.functions, outcomes, factors)
 
     def _machine(self, beta: Array, factors: Array, intercept: Array) -> Machine:
         data, layout = self.data, self.layout

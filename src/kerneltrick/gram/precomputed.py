@@ -1,0 +1,83 @@
+"""A Gram matrix that is given whole."""
+
+from typing import Any
+
+import numpy as np
+
+from kerneltrick.gram.base import Gram, padded
+from kerneltrick.gram.stored import add_rows, gather, read_row
+from kerneltrick.runtime.arrays import Array, read_only
+from kerneltrick.runtime.jit import jit
+from kerneltrick.runtime.threads import for_ranges
+from kerneltrick.runtime.vectors import add_scaled, dot
+
+
+@jit
+def _gather_squares(store: Array, rows: Array, offsets: Array, widths: Array, out: Array) -> None:
+    place = 0
+    for b in range(len(widths)):
+        members = rows[offsets[b] : offsets[b + 1]]
+        for row in members:
+            read_row(store, row, members, False, out, place)
+            place += widths[b]
+
+
+class PrecomputedGram(Gram):
+    """A symmetric matrix of float32 or float64, read in the precision `dtype`. It is never copied."""
+
+    cost = 7.0  # Scattered reads from main memory.
+
+    def __init__(self, K: Array, dtype: Any = np.float64) -> None:
+        self._K, self.dtype = K.T if K.flags.f_contiguous else K, np.dtype(dtype)
+
+    def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
+        gather(self._K, sources, targets, out, slots, threads)
+
+    def squares(self, rows: Array, offsets: Array) -> Array:
+        sizes = np.diff(offsets)
+        out = np.zeros((sizes * padded(sizes)).sum())
+        _gather_squares(read_only(self._K), rows, offsets, padded(sizes), out)
+        return out
+
+    def add_product(
+        self, sources: Array, coef: Array, targets: Array, out: Array, threads: int
+    ) -> None:
+        nothing = np.empty((0, 0), self.dtype)
+        add_rows(self._K, nothing, sources, coef.astype(self.dtype), targets, out, threads)
+
+    def rough(self) -> Gram:
+        sizes = abs(self._K.diagonal())
+        # An offset that all values share would take up float32's digits.
+        varies = np.ptp(self._K[0]) > 1e-3 * sizes[0]
+        return PrecomputedGram(self._K, np.float32) if varies and 1e-12 < sizes.max() < 1e12 else self
+
+    def rounding_error(self, rows: Array) -> tuple[Any, Any]:
+        return super().rounding_error(rows) if self.dtype == np.float64 else (12 * 2.0**-24, 1e-37)
+
+
+@jit
+def _probe(K: Array, v: Array, start: int, stop: int, rows: Array, squares: Array, columns: Array) -> None:
+    n = len(v)
+    for i in range(start, stop):
+        rows[i], squares[i] = dot(v, 0, K, i * n, n), dot(K, i * n, K, i * n, n)
+        add_scaled(columns, 0, v[i], K, i * n, n)
+
+
+def asymmetry(K: Array, threads: int) -> int | None:
+    """A row in which K and Kᵀ differ by more than float32 rounding, or that is not finite.
+
+    Comparing Kv with Kᵀv for a random v reads the matrix once, in order.
+    """
+    K, n = read_only(K.T if K.flags.f_contiguous else K), len(K)
+    v = np.random.default_rng(0).uniform(1, 2, n) * (-1.0) ** np.arange(n)
+    rows, squares, parts = np.empty(n), np.empty(n), []
+
+    def probe(start: int, stop: int) -> None:
+        parts.append(columns := np.zeros(n))
+        _probe(K, v, start, stop, rows, squares, columns)
+
+    for_ranges(probe, n, K.size, threads)
+    with np.errstate(all="ignore"):
+        # Rounding errors add up like a random walk, so they grow with the row's length.
+        excess = abs(rows - sum(parts)) - 5e-6 * np.sqrt(squares + np.median(squares))
+    return None if (excess <= 0).all() else int(excess.argmax())
