@@ -6,11 +6,15 @@ import hashlib
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 from numba import njit
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
+from numba.core.types import unliteral
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -65,6 +69,34 @@ def jit(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
+class _LinkOnlyLibrary(JITCodeLibrary):
+    """Code that is optimised and assembled only as part of its callers, not at every level."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+    @property
+    def codegen(self) -> Any:
+        # Numba would write a pointer into the machine code, of which there is none.
+        return SimpleNamespace(set_env=lambda *_: None) if self._finalized else self._codegen
+
+
+class _HelperCompiler(Compiler):
+    def __init__(self, typing: Any, target: Any, library: Any, *arguments: Any) -> None:
+        super().__init__(typing, target, _LinkOnlyLibrary(target.codegen(), "helper"), *arguments)
+
+
 def helper(function: Function) -> Function:
-    """Compile a function that only compiled code calls."""
-    return cast(Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    """Compile a function that only compiled code may call."""
+    dispatcher = njit(no_cpython_wrapper=True, pipeline_class=_HelperCompiler, **_OPTIONS)(function)
+    # Numba would compile another copy for each constant that is passed.
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, kws: template(tuple(map(unliteral, args)), kws)
+    return cast(Function, dispatcher)

@@ -178,7 +178,7 @@ class ShrinkingDescent(Descent):
             length = abs(change).max() * K[:: padded(len(chosen)) + 1].mean()
             beta = part.beta[chosen]
             free = np.count_nonzero((part.lower[chosen] < beta) & (beta < part.upper[chosen]))
-            is_flat = length > _STIFF_LENGTH * search.gradient_scale * max(1, 5 * free / _STIFF_FREE) ** 2
+            is_flat = length > _STIFF_LENGTH * search.gradient_scale * max(1, 2.4 * free / _STIFF_FREE) ** 2
             if is_flat and not search.is_stiff and steps > _STIFF_STEPS * len(chosen):
                 search.is_stiff = True
                 if gram.dtype != np.float64:
