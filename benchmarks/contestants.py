@@ -6,7 +6,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -98,16 +98,22 @@ def _measure(library: str, case: Case, folder: Path, as_sparse: bool, extra: dic
     return result
 
 
-def in_own_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+def measure(
+    library: str, case: Case, folder: Path, extra: dict, patience: float | None = None
+) -> Result | None:
+    """None if the library lacks the estimator, or its process takes over `patience` seconds.
 
-
-def measure(library: str, case: Case, folder: Path, extra: dict) -> Result | None:
-    """None if the library lacks the estimator. A peer's best times over dense and CSR input count."""
-    forms = [False, True] if case.sparse_too and library != OURS else [False]
-    results = [in_own_process(_measure, library, case, folder, form, extra) for form in forms]
-    if results[0] is None:
+    A peer's best times over dense and CSR input count.
+    """
+    results = []
+    for as_sparse in [False, True] if case.sparse_too and library != OURS else [False]:
+        with (
+            multiprocessing.get_context("spawn").Pool(1) as pool,
+            suppress(multiprocessing.TimeoutError),
+        ):
+            job = pool.apply_async(_measure, (library, case, folder, as_sparse, extra))
+            results += filter(None, [job.get(patience)])
+    if not results:
         return None
     best = min(results, key=lambda result: result.fit)
     best.predict = min(result.predict for result in results)

@@ -38,7 +38,9 @@ def kernel_of(model, X, weight):
     def gaussian(A, B):
         if not sparse.issparse(A) and A.shape[0] * B.size < 1e8:
             return np.exp(-gamma * cdist(A, B, "sqeuclidean"))
-        a, b = (dense((M.multiply(M) if sparse.issparse(M) else M * M).sum(1)).ravel() for M in (A, B))
+        a, b = (
+            dense((M.multiply(M) if sparse.issparse(M) else M * M).sum(1)).ravel() for M in (A, B)
+        )
         return np.exp(-gamma * (a[:, None] + b - 2 * dense(A @ B.T)))
 
     return {
@@ -57,7 +59,9 @@ def _sums(kernel, X, rows, beta):
     if kernel is None:
         return X[np.ix_(rows, rows[used])] @ beta[used]
     vectors, pieces = X[rows[used]], 1 + len(rows) * len(used) // _BLOCK_VALUES
-    return np.concatenate([kernel(X[r], vectors) @ beta[used] for r in np.array_split(rows, pieces)])
+    return np.concatenate(
+        [kernel(X[r], vectors) @ beta[used] for r in np.array_split(rows, pieces)]
+    )
 
 
 def _violation(g, beta, lower, upper):

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from functools import partial
 
 import numpy as np
 from sklearn import datasets, svm
@@ -32,7 +33,10 @@ def compare(label, ours, theirs, repeats=3):
     if repeats:
         ours()  # Compile.
     mine, other = best_time(ours, repeats or 3), best_time(theirs, repeats or 3)
-    print(f"{label}: {1e3 * mine:.3g} ms against {1e3 * other:.3g} ms, {other / mine:.1f}×", flush=True)
+    print(
+        f"{label}: {1e3 * mine:.3g} ms against {1e3 * other:.3g} ms, {other / mine:.1f}×",
+        flush=True,
+    )
 
 
 def small():
@@ -42,7 +46,10 @@ def small():
             X, y = datasets.load_iris(return_X_y=True) if n == "iris" else classes(n)
             if name.endswith("SVR") and n != "iris":
                 y = y + X[:, 0] / 2 + np.sin(X[:, 1])
-            fits = (lambda m=m, X=X, y=y, name=name: getattr(m, name)().fit(X, y) for m in (kerneltrick, svm))
+            fits = (
+                lambda m=m, X=X, y=y, name=name: getattr(m, name)().fit(X, y)
+                for m in (kerneltrick, svm)
+            )
             compare(f"{name}, {n}", *fits, repeats=40)
 
 
@@ -64,13 +71,23 @@ def probability():
         "10,000 × 30, 8 classes": classes(15_000, 30, 8),
         "5,000 × 300": classes(7500, 300),
     }.items():
-        X, X_test, y, y_test = X[len(y) // 3 :], X[: len(y) // 3], y[len(y) // 3 :], y[: len(y) // 3]
+        X, X_test, y, y_test = (
+            X[len(y) // 3 :],
+            X[: len(y) // 3],
+            y[len(y) // 3 :],
+            y[: len(y) // 3],
+        )
         ours, theirs = kerneltrick.SVC(probability=True), svm.SVC(probability=True, cache_size=2000)
         compare(f"{label}, fit", *(lambda m=m, X=X, y=y: m.fit(X, y) for m in (ours, theirs)))
-        compare("  predict_proba", *(lambda m=m, Z=X_test: m.predict_proba(Z) for m in (ours, theirs)))
-        both = [best_time(lambda p=p, X=X, y=y: kerneltrick.SVC(probability=p).fit(X, y)) for p in (True, False)]
+        compare(
+            "  predict_proba", *(lambda m=m, Z=X_test: m.predict_proba(Z) for m in (ours, theirs))
+        )
+        both = [
+            best_time(lambda p=p, X=X, y=y: kerneltrick.SVC(probability=p).fit(X, y))
+            for p in (True, False)
+        ]
         losses = [log_loss(y_test, model.predict_proba(X_test)) for model in (ours, theirs)]
-        print(f"  {both[0] / both[1]:.1f}× a plain fit; log loss {losses[0]:.4f} against {losses[1]:.4f}")
+        print(f"  {both[0] / both[1]:.1f}× plain; log loss {losses[0]:.4f} against {losses[1]:.4f}")
 
 
 def precomputed():
@@ -78,7 +95,10 @@ def precomputed():
     X, y = classes(10_000)
     K = rbf_kernel(X)
     for C in (1, 30):
-        models = kerneltrick.SVC(kernel="precomputed", C=C), svm.SVC(kernel="precomputed", C=C, cache_size=2000)
+        models = (
+            kerneltrick.SVC(kernel="precomputed", C=C),
+            svm.SVC(kernel="precomputed", C=C, cache_size=2000),
+        )
         compare(f"C={C}", *(lambda m=m: m.fit(K, y) for m in models))
     print(f"peak {peak_megabytes(lambda: models[0].fit(K, y)):.0f} MB beside {K.nbytes >> 20} MB")
 
@@ -101,11 +121,15 @@ def startup():
             f"from sklearn.datasets import load_iris; from {module} import SVC;"
             "X, y = load_iris(return_X_y=True); SVC().fit(X, y).predict(X)"
         )
-        return lambda: subprocess.run([sys.executable, "-c", code], env=os.environ | environment, check=True)
+        return lambda: subprocess.run(
+            [sys.executable, "-c", code], env=os.environ | environment, check=True
+        )
 
     with tempfile.TemporaryDirectory() as folder:
         for label in ("first run", "later runs"):
-            compare(label, process("kerneltrick", NUMBA_CACHE_DIR=folder), process("sklearn.svm"), 0)
+            compare(
+                label, process("kerneltrick", NUMBA_CACHE_DIR=folder), process("sklearn.svm"), 0
+            )
 
 
 def million():
@@ -119,13 +143,14 @@ def million():
     peak = peak_megabytes(lambda: seconds.append(best_time(lambda: model.fit(X, y), 1)))
     floor = len(model.support_) * len(y) / rate
     print(
-        f"fit: {seconds[0]:.0f} s, {seconds[0] / floor:.1f}× its floor at {rate / 1e9:.1f} G values/s; "
+        f"fit: {seconds[0]:.0f} s, {seconds[0] / floor:.1f}× its floor "
+        f"at {rate / 1e9:.1f} G values/s; "
         f"{len(model.support_):,} support vectors; peak {peak:.0f} MB; {model.solve_report_}",
         flush=True,
     )
     model, rows = kerneltrick.SVC().fit(X[:2000], y[:2000]), np.tile(X, (10, 1))
     peak = peak_megabytes(lambda: seconds.append(best_time(lambda: model.predict(rows), 1)))
-    print(f"predict on ten million rows ({rows.nbytes >> 20} MB): {seconds[1]:.1f} s, peak {peak:.0f} MB")
+    print(f"predict ten million ({rows.nbytes >> 20} MB): {seconds[1]:.1f} s, peak {peak:.0f} MB")
 
 
 def untuned():
@@ -137,10 +162,21 @@ def untuned():
     inputs = {
         **{
             f"C={C:g}, gamma={gamma:g}": ("SVC", {"C": C, "gamma": gamma}, X, y)
-            for C, gamma in [(2**-5, 2**-7), (2, 2**-15), (2**15, 2**-9), (2**11, 2**-5), (8, 0.5), (1, 8)]
+            for C, gamma in [
+                (2**-5, 2**-7),
+                (2, 2**-15),
+                (2**15, 2**-9),
+                (2**11, 2**-5),
+                (8, 0.5),
+                (1, 8),
+            ]
         },
         "unscaled": ("SVC", {}, X * np.geomspace(0.1, 1000, 20) + 50, y),
-        "1% minority": ("SVC", {"class_weight": "balanced"}, *classes(20_000, weights=[0.99], flip_y=0)),
+        "1% minority": (
+            "SVC",
+            {"class_weight": "balanced"},
+            *classes(20_000, weights=[0.99], flip_y=0),
+        ),
         "100 classes of 50": ("SVC", {}, *classes(5000, k=100, n_clusters_per_class=1)),
         "30 classes of 400": ("SVC", {}, *classes(12_000, 40, 30, n_clusters_per_class=1)),
         "10,000 features": ("SVC", {}, *classes(2000, 10_000)),
@@ -157,17 +193,19 @@ def untuned():
         model.fit(X, y)
         ours = best_time(lambda model=model, X=X, y=y: model.fit(X, y))
         peers = [(svm, X), (sklearnex.svm, X.astype(np.float32))]
+        peers = [(getattr(m, name), Z) for m, Z in peers if hasattr(m, name)]
         theirs = min(
-            best_time(lambda m=getattr(module, name), p=params, Z=Z, y=y: m(cache_size=2000, **p).fit(Z, y), 2)
-            for module, Z in peers
-            if hasattr(module, name)
+            best_time(partial(p(cache_size=2000, **params).fit, Z, y), 2) for p, Z in peers
         )
-        violation = kkt_violation(model, X, y)
-        print(f"{label}: {ours:.3f} s against {theirs:.2f} s, {theirs / ours:.1f}×; violation {violation:.1e}", flush=True)
+        times = f"{ours:.3f} s against {theirs:.2f} s, {theirs / ours:.1f}×"
+        print(f"{label}: {times}; violation {kkt_violation(model, X, y):.1e}", flush=True)
 
 
 def main():
-    scenarios = {f.__name__: f for f in (small, one_row, probability, precomputed, threads, startup, untuned, million)}
+    scenarios = {
+        f.__name__: f
+        for f in (small, one_row, probability, precomputed, threads, startup, untuned, million)
+    }
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scenarios", description=__doc__)
     parser.add_argument("scenario", nargs="+", choices=scenarios)
     warnings.simplefilter("ignore")

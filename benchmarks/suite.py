@@ -25,7 +25,8 @@ def describe_machine() -> str:
     packages += ["scikit-learn-intelex"] * bool(importlib.util.find_spec("sklearnex"))
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
     return (
-        f"{threads.thread_count(None)} cores, {simd.CPU_NAME}, {8 * simd.REGISTER_BYTES}-bit vectors; "
+        f"{threads.thread_count(None)} cores, {simd.CPU_NAME}, "
+        f"{8 * simd.REGISTER_BYTES}-bit vectors; "
         f"Python {platform.python_version()}, {versions}"
     )
 
@@ -48,7 +49,9 @@ def draw(ratios: dict[str, tuple[float, float]], path: Path) -> None:
         axes.bar_label(bars, [f"{value:.1f}×" for value in values], padding=3, fontsize=8)
         mean = statistics.geometric_mean(values)
         axes.set(xscale="log", title=f"{('Fit', 'Predict')[column]}: {mean:.1f}× (geometric mean)")
-        axes.set(xlabel="times as fast as the faster peer", xlim=(1, 2 * np.max(list(ratios.values()))))
+        axes.set(
+            xlabel="times as fast as the faster peer", xlim=(1, 2 * np.max(list(ratios.values())))
+        )
         axes.xaxis.set_major_formatter("{x:g}")
         axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)
@@ -61,13 +64,16 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", metavar="CASE", help="run just these")
     parser.add_argument("--peers", nargs="*", choices=PEERS, help="default: all that are installed")
     parser.add_argument("--alone", action="store_true", help="run no peers")
+    parser.add_argument("--patient", action="store_true", help="wait even for a far slower peer")
     parser.add_argument("--n-jobs", type=int, help="threads for kerneltrick")
     parser.add_argument("--chart", type=Path, help="save a chart of the ratios here")
     options = parser.parse_args()
     cases = read_cases(options.cases)
     if unknown := set(options.only or ()) - set(cases):
         parser.error(f"no case named {', '.join(unknown)}; there are {', '.join(cases)}")
-    installed = [name for name, module in PEERS.items() if importlib.util.find_spec(module.split(".")[0])]
+    installed = [
+        name for name, module in PEERS.items() if importlib.util.find_spec(module.split(".")[0])
+    ]
     peers = [] if options.alone else installed if options.peers is None else options.peers
 
     print(describe_machine(), f"| {COLUMNS} |\n|---|" + "--:|" * COLUMNS.count("|"), sep="\n\n")
@@ -75,16 +81,38 @@ def main() -> None:
     for name in options.only or cases:
         case = cases[name]
         ours = measure(OURS, case, options.data, {"n_jobs": options.n_jobs})
-        others = [result for peer in peers if (result := measure(peer, case, options.data, {}))]
-        cells = [name, f"{ours.fit:.3f}", "", "", f"{ours.predict:.4f}", "", "", f"{ours.megabytes:.0f}", "", ""]
+        others = []
+        for peer in sorted(peers):
+            # intelex goes first. A peer that needs three times as long in all is not the faster.
+            patience = min((10 + 3 * (r.fit + r.predict) for r in others), default=None)
+            others += filter(
+                None, [measure(peer, case, options.data, {}, None if options.patient else patience)]
+            )
+        cells = [
+            name,
+            f"{ours.fit:.3f}",
+            "",
+            "",
+            f"{ours.predict:.4f}",
+            "",
+            "",
+            f"{ours.megabytes:.0f}",
+            "",
+            "",
+        ]
         if others:
             fitter, predict = min(others, key=lambda r: r.fit), min(r.predict for r in others)
             ratios[name] = fitter.fit / ours.fit, predict / ours.predict
             cells[2:4] = f"{fitter.fit:.2f}", f"{ratios[name][0]:.1f}"
             cells[5:7] = f"{predict:.3f}", f"{ratios[name][1]:.1f}"
-            cells[8:] = f"{fitter.megabytes:.0f}", agreement(case, ours, others[0])
+            cells[8:] = f"{fitter.megabytes:.0f}", agreement(case, ours, others[-1])
         ending = "" if ours.status == "converged" else f" ({ours.status})"
-        print("|", " | ".join([*cells, f"{ours.violation:.1e}{ending}", f"{ours.floors:.1f}"]), "|", flush=True)
+        print(
+            "|",
+            " | ".join([*cells, f"{ours.violation:.1e}{ending}", f"{ours.floors:.1f}"]),
+            "|",
+            flush=True,
+        )
     if ratios:
         fit, predict = map(statistics.geometric_mean, zip(*ratios.values(), strict=True))
         print(f"\nGeometric means: fit {fit:.1f}×, predict {predict:.1f}×.")

@@ -19,7 +19,15 @@ LEFT_OUT = {
     "test_probability_raises_futurewarning": "probability is not deprecated here",
     "test_svc_nusvc_probA_probB_deprecated": "probA_ and probB_ are not deprecated here",
 }
-LINEAR_SVC = ("linearsvc", "linearsvm", "linearsvr_fit", "liblinear", "crammer", "dual_auto", "lsvc")
+LINEAR_SVC = (
+    "linearsvc",
+    "linearsvm",
+    "linearsvr_fit",
+    "liblinear",
+    "crammer",
+    "dual_auto",
+    "lsvc",
+)
 """Tests of LinearSVC and LinearSVR alone, which are scikit-learn's own."""
 
 

@@ -309,7 +309,9 @@ def test_regression_on_tiny_targets():
 @every_classifier
 def test_one_row_per_class_ranks_its_own_class_first(estimator):
     X = np.eye(4)
-    assert_array_equal(estimator(probability=True).fit(X, range(4)).predict_proba(X).argmax(1), range(4))
+    assert_array_equal(
+        estimator(probability=True).fit(X, range(4)).predict_proba(X).argmax(1), range(4)
+    )
 
 
 @pytest.mark.parametrize("seed", range(8))

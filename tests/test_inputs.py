@@ -222,7 +222,9 @@ def test_overflow_at_prediction_names_the_row():
 
 def test_one_warning_names_drowned_columns():
     X, y = load_wine(return_X_y=True, as_frame=True)
-    with pytest.warns(UserWarning, match="'proline' is over 100.*'alcohol'.*StandardScaler") as caught:
+    with pytest.warns(
+        UserWarning, match="'proline' is over 100.*'alcohol'.*StandardScaler"
+    ) as caught:
         SVC().fit(X, y)
     assert len(caught) == 1
     SVC().fit(*load_digits(return_X_y=True))  # Rarely lit pixels are not a matter of scale.

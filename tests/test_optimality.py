@@ -108,7 +108,9 @@ def test_random_problems_are_optimal(
     weight = rng.choice([0.5, 1, 2, 3], n) * ((np.arange(n) < 6) | (rng.random(n) < 0.9))
     weight = weight if is_weighted else None
     model = estimator(kernel=kernel, shrinking=shrinking)
-    model.set_params(**{"C": 10.0**log_c} if hasattr(model, "C") else {"nu": rng.uniform(0.05, 0.25)})
+    model.set_params(
+        **{"C": 10.0**log_c} if hasattr(model, "C") else {"nu": rng.uniform(0.05, 0.25)}
+    )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The (margin is zero|kernel is indefinite|columns')")
         model.fit(sparse.csr_array(X) if is_sparse else X, y, sample_weight=weight)
@@ -165,7 +167,9 @@ def test_a_rows_result_does_not_depend_on_its_batch(path):
     rows = np.vstack([X[:99], X[:1] + 1e6])
     expected = model.kernel_(rows, model.support_vectors_) @ model.dual_coef_[0] + model.intercept_
     assert_allclose(model.decision_function(rows), expected, atol=1e-11)
-    assert_array_equal([model.decision_function(row[None])[0] for row in rows], model.decision_function(rows))
+    assert_array_equal(
+        [model.decision_function(row[None])[0] for row in rows], model.decision_function(rows)
+    )
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])

@@ -45,7 +45,9 @@ def test_held_out_values_are_those_of_a_fit_without_the_fold(estimator, n, d, mo
     fit_sigmoids = trainer.sigmoids
     monkeypatch.setattr(trainer, "sigmoids", lambda *args: seen.extend(args) or fit_sigmoids(*args))
     train = trainer.Trainer.train
-    monkeypatch.setattr(trainer.Trainer, "train", lambda self, *a, **k: seen.append(self) or train(self, *a, **k))
+    monkeypatch.setattr(
+        trainer.Trainer, "train", lambda self, *a, **k: seen.append(self) or train(self, *a, **k)
+    )
     X, y = blobs(n, d, sep=1.5 / np.sqrt(d))
     options = {"gamma": 1 / d, "tol": 1e-6}
     estimator(probability=True, **options).fit(X, y)
@@ -74,7 +76,9 @@ def test_coupling_recovers_consistent_probabilities():
 
 def test_repeatable_without_a_seed_and_changed_by_one():
     X, y = blobs(k=3)
-    plain, again, seeded = (SVC(probability=True, random_state=s).fit(X, y) for s in (None, None, 5))
+    plain, again, seeded = (
+        SVC(probability=True, random_state=s).fit(X, y) for s in (None, None, 5)
+    )
     assert_array_equal(plain.predict_proba(X), again.predict_proba(X))
     assert not np.array_equal(plain.probA_, seeded.probA_)
 

@@ -86,9 +86,14 @@ def test_ctrl_c_stops_every_thread(job):
     timer.start()
     with pytest.raises(KeyboardInterrupt):
         model.decision_function(rows) if job == "predict" else model.fit(X, y)
-    frames = [frame for thread, frame in sys._current_frames().items() if thread != threading.get_ident()]
+    frames = [
+        frame for thread, frame in sys._current_frames().items() if thread != threading.get_ident()
+    ]
     time.sleep(0.05)
-    assert not any("kerneltrick" in frame.f_code.co_filename and frame.f_code.co_name != "work" for frame in frames)
+    assert not any(
+        "kerneltrick" in frame.f_code.co_filename and frame.f_code.co_name != "work"
+        for frame in frames
+    )
     assert model.shape_fit_ == (9000, 20)
 
 
@@ -132,15 +137,22 @@ def test_verbose_shows_a_bar_that_ends_full(capsys):
 
 def test_works_with_nowhere_to_cache(tmp_path):
     package = shutil.copytree(
-        Path(kerneltrick.__file__).parent, tmp_path / "kerneltrick", ignore=shutil.ignore_patterns("__pycache__")
+        Path(kerneltrick.__file__).parent,
+        tmp_path / "kerneltrick",
+        ignore=shutil.ignore_patterns("__pycache__"),
     )
     for folder in [package, *(path for path in package.iterdir() if path.is_dir())]:
         (folder / "__pycache__").touch()  # A file in the way stops even root from writing there.
     blocked = str(package / "__pycache__")
-    environment = {**os.environ, "HOME": blocked, "XDG_CACHE_HOME": blocked, "NUMBA_CACHE_DIR": blocked}
+    environment = {
+        **os.environ,
+        "HOME": blocked,
+        "XDG_CACHE_HOME": blocked,
+        "NUMBA_CACHE_DIR": blocked,
+    }
     code = (
         "import numpy, kerneltrick.training.columns as c;"
-        "print(c.describe(numpy.eye(2), numpy.ones(2)).mean, c._describe.stats.cache_path)"
+        "print(c.describe(numpy.eye(2), numpy.ones(2)).mean, c._tally.stats.cache_path)"
     )
     output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)
     assert output.split() == [b"[0.5", b"0.5]", b"None"]

@@ -76,7 +76,10 @@ def test_copies_predict_the_same_bits(estimator):
 def test_sparse_attributes():
     X, y = blobs(90, k=3)
     model = SVC(kernel="linear").fit(sparse.csr_array(X), y)
-    assert all(isinstance(a, sparse.csr_matrix) for a in (model.dual_coef_, model.support_vectors_, model.coef_))
+    assert all(
+        isinstance(a, sparse.csr_matrix)
+        for a in (model.dual_coef_, model.support_vectors_, model.coef_)
+    )
     assert model.dual_coef_.nnz == 2 * len(model.support_)
 
 

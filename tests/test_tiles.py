@@ -10,7 +10,13 @@ from kerneltrick.gram.cache import CachedGram
 from kerneltrick.gram.tiled import TiledGram
 from kerneltrick.kernels import Gaussian, Linear, Polynomial, Sigmoid
 
-KERNELS = [Gaussian(gamma=0.1), Gaussian(gamma=9), Linear(), Polynomial(3, 1, 0.1), Sigmoid(0.1, -1)]
+KERNELS = [
+    Gaussian(gamma=0.1),
+    Gaussian(gamma=9),
+    Linear(),
+    Polynomial(3, 1, 0.1),
+    Sigmoid(0.1, -1),
+]
 
 
 def rows(layout, n=333, d=37):
@@ -74,8 +80,8 @@ def test_elementary_functions_are_accurate_to_float64():
     TiledGram(Sigmoid(), X, 1).block(everyone[1:2], everyone, out, everyone[:1], 1)
     assert_allclose(out[0], np.tanh(X[:, 0]), rtol=2e-15)
     TiledGram(Gaussian(gamma=1), X, 1).block(everyone[:1], everyone, out, everyone[:1], 1)
-    assert_allclose(out[0], np.exp(-X[:, 0] ** 2), rtol=3e-13, atol=1e-270)
-    assert_allclose(out[0], np.exp(-X[:, 0] ** 2), rtol=0, atol=5e-16)
+    assert_allclose(out[0], np.exp(-(X[:, 0] ** 2)), rtol=3e-13, atol=1e-270)
+    assert_allclose(out[0], np.exp(-(X[:, 0] ** 2)), rtol=0, atol=5e-16)
 
 
 @pytest.mark.parametrize("layout", ["dense", "sparse"])
@@ -86,7 +92,9 @@ def test_cache_changes_no_bit(layout, budget):
     for _ in range(12):
         sources, targets = rng.integers(0, 333, 110), np.sort(rng.permutation(333)[:150])
         coef = rng.normal(size=110)
-        assert_array_equal(product(cache, sources, coef, targets), product(gram, sources, coef, targets))
+        assert_array_equal(
+            product(cache, sources, coef, targets), product(gram, sources, coef, targets)
+        )
         squares = np.empty((2, 150, 160), np.float32)
         cache.square(targets, squares[0], 1)
         gram.square(targets, squares[1], 1)
@@ -100,4 +108,6 @@ def test_skipping_distant_rows_changes_nothing(container):
     kernel, coef, everyone = Gaussian(gamma=30), rng.normal(size=3000), np.arange(3000)
     gram = TiledGram(kernel, container(X), 1)
     order = gram.preferred_order(everyone)
-    assert_allclose(product(gram, everyone, coef, order, 2)[0], (coef @ kernel(X))[order], atol=1e-12)
+    assert_allclose(
+        product(gram, everyone, coef, order, 2)[0], (coef @ kernel(X))[order], atol=1e-12
+    )

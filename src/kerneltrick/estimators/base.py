@@ -77,7 +77,7 @@ class BaseSVM(BaseEstimator, ABC):
     n_jobs: int | None
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: arguments[name] for name in self._parameter_constraints})
+        self.__dict__.update({name: arguments[name] for name in self._parameter_constraints})
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -92,7 +92,9 @@ class BaseSVM(BaseEstimator, ABC):
     def _formulation(self) -> Formulation: ...
 
     @abstractmethod
-    def _prepare(self, y: Any, weight: Array, dataset: Callable[..., Dataset]) -> tuple[Dataset, Layout]:
+    def _prepare(
+        self, y: Any, weight: Array, dataset: Callable[..., Dataset]
+    ) -> tuple[Dataset, Layout]:
         """Check y, make the `dataset(classes=..., targets=...)`, and lay out its problems."""
 
     def _train(self, trainer: Trainer, options: Options, previous: Fit | None) -> Fit:
@@ -110,7 +112,9 @@ class BaseSVM(BaseEstimator, ABC):
             self._validate_params()
             self._check_kernel_parameters()
             threads = thread_count(self.n_jobs)
-            is_sparse_matrix = sparse.issparse(X) and get_config().get("sparse_interface") != "sparray"
+            is_sparse_matrix = (
+                sparse.issparse(X) and get_config().get("sparse_interface") != "sparray"
+            )
             X = self._checked(X, self.kernel, True, threads)
             has_features = self.kernel != "precomputed" and not _is_function(self.kernel)
             if has_features and not sparse.issparse(X):
@@ -134,8 +138,8 @@ class BaseSVM(BaseEstimator, ABC):
             self._adopt(fit, sparse.csr_matrix if is_sparse_matrix else sparse.csr_array)
         except BaseException:
             # A fit that fails or is interrupted leaves the last model whole.
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
         diagnosis.warn_of_scales(self, data, kernel)
         diagnosis.warn_of_ending(self, fit)
@@ -145,7 +149,9 @@ class BaseSVM(BaseEstimator, ABC):
         """Check those that are not defaults: checking all takes a fifth of a small fit's time."""
         defaults = type(self).__init__.__kwdefaults__ or {}
         given = {name: getattr(self, name) for name in self._parameter_constraints}
-        changed = {name: value for name, value in given.items() if value is not defaults.get(name, self)}
+        changed = {
+            name: value for name, value in given.items() if value is not defaults.get(name, self)
+        }
         validate_parameter_constraints(self._parameter_constraints, changed, type(self).__name__)
 
     def _check_kernel_parameters(self) -> None:
@@ -155,7 +161,7 @@ class BaseSVM(BaseEstimator, ABC):
             if getattr(self, name) != default:
                 own = ", ".join(f"kernel__{key}" for key in self.kernel.get_params()) or "none"
                 raise ValueError(
-                    f"{name}={getattr(self, name)!r} has no effect when kernel is an object. Set the "
+                    f"{name}={getattr(self, name)!r} has no effect on a kernel object. Set the "
                     f"kernel's own parameter, as with kernel__{name} or kernel__gamma; "
                     f"{type(self.kernel).__name__} has: {own}."
                 )
@@ -176,7 +182,7 @@ class BaseSVM(BaseEstimator, ABC):
     def _checked(self, X: Any, kernel: Any, reset: bool, threads: int) -> Any:
         if _is_function(kernel):
             for name in ("n_features_in_", "feature_names_in_") if reset else ():
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
             return inputs.as_objects(X)
         is_precomputed = isinstance(kernel, str) and kernel == "precomputed"
         check = inputs.as_kernel_matrix if is_precomputed else inputs.as_features
@@ -185,11 +191,13 @@ class BaseSVM(BaseEstimator, ABC):
     def _adopt(self, fit: Fit, csr: Callable[..., Any]) -> None:
         machine = fit.machine
         self._fit = fit
-        self.kernel_ = copy.copy(machine.kernel) if isinstance(machine.kernel, Kernel) else machine.kernel
+        self.kernel_ = (
+            copy.copy(machine.kernel) if isinstance(machine.kernel, Kernel) else machine.kernel
+        )
         self.support_ = machine.support.astype(np.int32)
         self.n_support_ = machine.class_sizes.astype(np.int32)
         has_vectors = isinstance(machine.kernel, Kernel)
-        self.support_vectors_ = machine.vectors if has_vectors else np.empty((0, 0))
+        self.support_vectors_: Any = machine.vectors if has_vectors else np.empty((0, 0))
         self.dual_coef_, self.intercept_ = self._public_coef(machine)
         if sparse.issparse(self.support_vectors_):
             self.support_vectors_ = csr(self.support_vectors_)

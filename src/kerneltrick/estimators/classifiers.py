@@ -40,7 +40,8 @@ def _class_weights(choice: Any, classes: Array, totals: Array) -> Array:
     missing, unknown = [c for c in labels if c not in choice], set(choice) - set(labels)
     if missing and unknown:
         raise ValueError(
-            f"The classes, {missing}, are not in class_weight, whose keys {list(unknown)} are not in y."
+            f"The classes, {missing}, are not in class_weight, "
+            f"whose keys {list(unknown)} are not in y."
         )
     return np.array([choice.get(label, 1) for label in labels], dtype=float)
 
@@ -67,7 +68,7 @@ class BaseClassifier(TextbookAttributes, ClassifierMixin, BaseSVM):
     random_state: Any
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to rows X, shape (n, features), and labels y. A weight counts as repeats of its row."""
+        """Fit to rows X, shape (n, features), and labels y. A weight counts as repeats."""
         self._fit_to(X, y, sample_weight)
         return self
 
@@ -75,7 +76,9 @@ class BaseClassifier(TextbookAttributes, ClassifierMixin, BaseSVM):
     def _wants_probabilities(self) -> bool:
         return self.probability != "deprecated" and bool(self.probability)
 
-    def _prepare(self, y: Any, weight: Array, dataset: Callable[..., Dataset]) -> tuple[Dataset, Layout]:
+    def _prepare(
+        self, y: Any, weight: Array, dataset: Callable[..., Dataset]
+    ) -> tuple[Dataset, Layout]:
         self.classes_, classes = inputs.as_labels(self, y, len(weight))
         if len(self.classes_) < 2:
             raise ValueError("The number of classes has to be greater than one; got 1 class.")
@@ -106,7 +109,9 @@ class BaseClassifier(TextbookAttributes, ClassifierMixin, BaseSVM):
 
     def _public_coef(self, machine: Machine) -> tuple[Array, Array]:
         sign = self._public_sign
-        return sign * packed_coef(machine.terms, machine.class_sizes), sign * machine.intercept + 0.0
+        return sign * packed_coef(
+            machine.terms, machine.class_sizes
+        ), sign * machine.intercept + 0.0
 
     def _adopt(self, fit: Fit, csr: Callable[..., Any]) -> None:
         super()._adopt(fit, csr)
@@ -124,7 +129,7 @@ class BaseClassifier(TextbookAttributes, ClassifierMixin, BaseSVM):
         """Decision values in float64.
 
         For two classes the shape is (n,), and positive means `classes_[1]`. Otherwise it is
-        (n, classes) for "ovr"; for "ovo" it is (n, pairs), and positive means the pair's first class.
+        (n, classes) for "ovr"; for "ovo" it is (n, pairs), and positive means a pair's first.
         """
         X, threads = self._rows_to_predict(X)
         if len(self.classes_) == 2:
@@ -148,7 +153,9 @@ class BaseClassifier(TextbookAttributes, ClassifierMixin, BaseSVM):
         """The probability of each of `classes_`, shape (n, classes). Needs `probability=True`."""
         calibration = self._machine.calibration
         if calibration is None:
-            raise NotFittedError("predict_proba is not available when fitted with probability=False")
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False"
+            )
         X, threads = self._rows_to_predict(X)
         return self._machine.decide(X, threads, calibration.probabilities, len(self.classes_))
 

@@ -69,8 +69,8 @@ def warn_of_ending(estimator: Any, fit: Fit) -> None:
     reached = f"The KKT violation is {outcomes['violation'].max():.2g}, and tol is {estimator.tol}."
     if status is Status.MAX_ITER:
         message = (
-            f"Solver terminated early (max_iter={estimator.max_iter}).  Consider pre-processing your "
-            f"data with StandardScaler or MinMaxScaler. {reached}"
+            f"Solver terminated early (max_iter={estimator.max_iter}).  Consider "
+            f"pre-processing your data with StandardScaler or MinMaxScaler. {reached}"
         )
     elif status is Status.TIME_LIMIT:
         message = (
@@ -85,8 +85,8 @@ def warn_of_ending(estimator: Any, fit: Fit) -> None:
     else:
         message = (
             f"The solver stopped at the rounding level of float64, which is about "
-            f"{outcomes['noise'].max():.1g} at this scale of C and of the kernel's values. {reached} "
-            "Scale the features (StandardScaler), lower C, or raise tol."
+            f"{outcomes['noise'].max():.1g} at this scale of C and of the kernel's values. "
+            f"{reached} Scale the features (StandardScaler), lower C, or raise tol."
         )
     _warn(message, ConvergenceWarning)
 
@@ -103,7 +103,9 @@ def warn_of_degeneracy(fit: Fit) -> None:
         )
     elif isinstance(fit.formulation, NuClassification):
         least = fit.formulation.least_margin(outcomes, fit.tolerance)
-        has_ended = (outcomes["status"] == Status.CONVERGED) | (outcomes["status"] == Status.STALLED)
+        has_ended = (outcomes["status"] == Status.CONVERGED) | (
+            outcomes["status"] == Status.STALLED
+        )
         if (has_ended & (fit.formulation.margins(outcomes) < least)).any():
             _warn(
                 f"The margin is zero at nu={fit.formulation.nu}: the classes overlap by more than "

@@ -95,10 +95,10 @@ def as_kernel_matrix(estimator: BaseEstimator, K: Any, reset: bool, threads: int
         return as_features(estimator, K, reset, threads)
     K = as_matrix(estimator, K, reset)
     if K.shape[0] != K.shape[1]:
-        raise ValueError(
-            f"Precomputed matrix must be a square matrix. Input is a {K.shape[0]}x{K.shape[1]} matrix."
-        )
-    is_usable = K.dtype in (np.float32, np.float64) and (K.flags.c_contiguous or K.flags.f_contiguous)
+        raise ValueError(f"Precomputed matrix must be a square matrix. Its shape is {K.shape}.")
+    is_usable = K.dtype in (np.float32, np.float64) and (
+        K.flags.c_contiguous or K.flags.f_contiguous
+    )
     K = K if is_usable else np.ascontiguousarray(K, dtype=np.float64)
     if (row := asymmetry(K, threads)) is not None:
         check_finite(K, "X", threads=threads)
@@ -157,7 +157,9 @@ def as_targets(estimator: BaseEstimator, y: Any, rows: int) -> Array:
     """Regression targets, of shape (rows, targets)."""
     _require(y, estimator)
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fiub"):
-        y = check_array(y, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, input_name="y")
+        y = check_array(
+            y, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, input_name="y"
+        )
         if y.ndim == 2 and y.shape[1] == 1:
             y = column_or_1d(y, warn=True)
     _check_length(y, "y", rows)
@@ -176,13 +178,13 @@ def as_weights(sample_weight: Any, rows: int) -> Array:
     check_finite(weight, "sample_weight")
     if weight.max() <= 0:
         raise ValueError(
-            "Invalid input - all samples have zero or negative weights. At least one weight must be "
-            "above zero."
+            "Invalid input - all samples have zero or negative weights. At least one "
+            "weight must be above zero."
         )
     if weight.min() < 0:
         warnings.warn(
-            f"sample_weight is negative for {np.count_nonzero(weight < 0)} rows, the first being row "
-            f"{(weight < 0).argmax()}. They are left out.",
+            f"sample_weight is negative for {np.count_nonzero(weight < 0)} rows, the first "
+            f"being row {(weight < 0).argmax()}. They are left out.",
             UserWarning,
             stacklevel=4,
         )

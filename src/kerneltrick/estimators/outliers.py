@@ -68,7 +68,9 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     def _formulation(self) -> Formulation:
         return OneClass(float(self.nu))
 
-    def _prepare(self, y: Any, weight: Array, dataset: Callable[..., Dataset]) -> tuple[Dataset, Layout]:
+    def _prepare(
+        self, y: Any, weight: Array, dataset: Callable[..., Dataset]
+    ) -> tuple[Dataset, Layout]:
         data = dataset()
         return data, target_layout(data.targets, signs=(1.0,))
 

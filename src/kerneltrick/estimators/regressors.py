@@ -25,7 +25,9 @@ class BaseRegressor(RegressorMixin, BaseSVM):
         self._fit_to(X, y, sample_weight)
         return self
 
-    def _prepare(self, y: Any, weight: Array, dataset: Callable[..., Dataset]) -> tuple[Dataset, Layout]:
+    def _prepare(
+        self, y: Any, weight: Array, dataset: Callable[..., Dataset]
+    ) -> tuple[Dataset, Layout]:
         data = dataset(targets=inputs.as_targets(self, y, len(weight)))
         return data, target_layout(data.targets, signs=(1.0, -1.0))
 
@@ -54,7 +56,8 @@ class SVR(BaseRegressor):
 
     Examples
     --------
-    >>> SVR(kernel="linear", C=10, epsilon=0).fit([[0], [1], [2]], [1, 3, 5]).predict([[3]]).round(6)
+    >>> model = SVR(kernel="linear", C=10, epsilon=0).fit([[0], [1], [2]], [1, 3, 5])
+    >>> model.predict([[3]]).round(6)
     array([7.])
     """
 
@@ -95,7 +98,7 @@ class NuSVR(BaseRegressor):
     Parameters
     ----------
     nu : float in (0, 1], default=0.5
-        At most this share of rows lie outside the tube, and at least this share are support vectors.
+        At most this share of rows lie outside the tube, and at least as many are support vectors.
     C : float, default=1.0
         The price of an error beyond the tube.
     {kernel_parameters}

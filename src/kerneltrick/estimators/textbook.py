@@ -57,7 +57,9 @@ class TextbookAttributes:
         """The weight vector in feature space, where the kernel has a finite feature map."""
         machine = _two_class_machine(self, "w_")
         if not isinstance(machine.kernel, Kernel):
-            raise AttributeError("w_ is not available: a precomputed or callable kernel has no known Φ.")
+            raise AttributeError(
+                "w_ is not available: a precomputed or callable kernel has no known Φ."
+            )
         if isinstance(machine.kernel, Linear):
             w = primal_weights(machine.vectors, machine.terms)
             return 0.0 - (w.toarray() if sparse.issparse(w) else w)[0]

@@ -10,6 +10,7 @@ from kerneltrick.gram.stored import add_rows, gather
 from kerneltrick.runtime.arrays import Array, aligned
 from kerneltrick.runtime.jit import jit
 
+_SYMMETRY_COST = 12
 _OVERFLOW_VALUES = 2**22
 """Values computed at a time for rows that find no room."""
 
@@ -47,7 +48,9 @@ class CachedGram(Gram):
         empty = np.arange(self.filled, min(capacity, self.filled + count))
         stale = empty[:0]
         if len(empty) < count:
-            stale = np.flatnonzero(self._last_use[: self.filled] < self._clock - 3 * capacity - count)
+            stale = np.flatnonzero(
+                self._last_use[: self.filled] < self._clock - 3 * capacity - count
+            )
             stale = stale[np.argsort(self._last_use[stale])[: count - len(empty)]]
             self.slot_of[self._owner[stale]] = -1
         self.filled += len(empty)
@@ -63,7 +66,16 @@ class CachedGram(Gram):
         return True
 
     def _compute(self, columns: Array, slots: Array, threads: int) -> None:
-        self._inner.block(self._rows[columns], self._rows, self.store, slots, threads)
+        known = np.flatnonzero(self.slot_of >= 0) if self.cost > _SYMMETRY_COST else columns[:0]
+        if len(known) * (self.cost - 6) <= 3 * len(self._rows):
+            self._inner.block(self._rows[columns], self._rows, self.store, slots, threads)
+        else:  # By symmetry, the stored rows hold some of the new ones' values.
+            unknown = np.flatnonzero(self.slot_of < 0)
+            fresh = np.empty((len(columns), len(unknown)), self.dtype)
+            self._inner.block(
+                self._rows[columns], self._rows[unknown], fresh, np.arange(len(slots)), threads
+            )
+            _assemble(self.store, slots, columns, known, self.slot_of[known], unknown, fresh)
         self.store[slots, len(self._rows) :] = 0
         self.slot_of[columns], self._owner[slots] = slots, columns
 
@@ -121,6 +133,27 @@ class CachedGram(Gram):
 
     def lengths(self, rows: Array) -> Array | float:
         return self._inner.lengths(rows)
+
+
+@jit
+def _assemble(
+    store: Array,
+    slots: Array,
+    columns: Array,
+    known: Array,
+    known_slots: Array,
+    unknown: Array,
+    fresh: Array,
+) -> None:
+    for first in range(0, len(known), 64):  # So many rows at a time stay in the cache.
+        for i in range(len(slots)):
+            row, column = store[slots[i]], np.uint64(columns[i])
+            for k in range(first, min(first + 64, len(known))):
+                row[np.uint64(known[k])] = store[np.uint64(known_slots[k]), column]
+    for i in range(len(slots)):
+        row, values = store[slots[i]], fresh[i]
+        for k in range(len(unknown)):
+            row[np.uint64(unknown[k])] = values[k]
 
 
 @jit

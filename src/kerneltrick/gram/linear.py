@@ -25,7 +25,9 @@ def centred(X: Matrix) -> tuple[Matrix, Array]:
     mean_square = np.bincount(X.indices, X.data**2, width) / max(1, count)
     centre = np.where(mean**2 > 0.9 * mean_square, mean, 0.0)
     if centre.any():
-        X = sparse.csr_array(X - sparse.csr_array(np.ones((count, 1))) @ sparse.csr_array(centre[None]))
+        X = sparse.csr_array(
+            X - sparse.csr_array(np.ones((count, 1))) @ sparse.csr_array(centre[None])
+        )
         X.sort_indices()
     return X, centre
 

@@ -93,7 +93,9 @@ def cells_of(rows: Rows) -> Cells:
     count = len(rows.starts) - 1
     size = max(_CELL_ROWS, count // _MOST_CELLS)
     shape = 4 * count // size + 1, rows.width
-    cells = Cells(np.arange(count), np.empty(count, np.int64), np.full(shape, np.inf), np.full(shape, -np.inf))
+    cells = Cells(
+        np.arange(count), np.empty(count, np.int64), np.full(shape, np.inf), np.full(shape, -np.inf)
+    )
     used = _partition(rows, size, cells)
     return cells._replace(low=cells.low[:used], high=cells.high[:used])
 

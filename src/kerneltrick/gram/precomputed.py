@@ -23,7 +23,7 @@ def _gather_squares(store: Array, rows: Array, offsets: Array, widths: Array, ou
 
 
 class PrecomputedGram(Gram):
-    """A symmetric matrix of float32 or float64, read in the precision `dtype`. It is never copied."""
+    """A symmetric float32 or float64 matrix, read as `dtype`. It is never copied whole."""
 
     cost = 7.0  # Scattered reads from main memory.
 
@@ -49,14 +49,18 @@ class PrecomputedGram(Gram):
         sizes = abs(self._K.diagonal())
         # An offset that all values share would take up float32's digits.
         varies = np.ptp(self._K[0]) > 1e-3 * sizes[0]
-        return PrecomputedGram(self._K, np.float32) if varies and 1e-12 < sizes.max() < 1e12 else self
+        return (
+            PrecomputedGram(self._K, np.float32) if varies and 1e-12 < sizes.max() < 1e12 else self
+        )
 
     def rounding_error(self, rows: Array) -> tuple[Any, Any]:
         return super().rounding_error(rows) if self.dtype == np.float64 else (12 * 2.0**-24, 1e-37)
 
 
 @jit
-def _probe(K: Array, v: Array, start: int, stop: int, rows: Array, squares: Array, columns: Array) -> None:
+def _probe(
+    K: Array, v: Array, start: int, stop: int, rows: Array, squares: Array, columns: Array
+) -> None:
     n = len(v)
     for i in range(start, stop):
         rows[i], squares[i] = dot(v, 0, K, i * n, n), dot(K, i * n, K, i * n, n)

@@ -84,6 +84,16 @@ def in_best_layout(X: Matrix, threads: int) -> Matrix:
     return sparse.csr_array((rows.values, rows.columns, starts), shape=X.shape)
 
 
+def copy_of_rows(X: Matrix, rows: Array, threads: int) -> Matrix:
+    if sparse.issparse(X):
+        return X[rows]
+    out = np.empty((len(rows), X.shape[1]))
+    for_ranges(
+        lambda a, b: X.take(rows[a:b], 0, out[a:b], "clip"), len(rows), 4 * out.size, threads
+    )
+    return out
+
+
 def used_columns(X: Matrix) -> Array | None:
     """The columns that hold entries, if most of a very wide sparse matrix is empty."""
     if isinstance(X, np.ndarray) or X.shape[1] <= max(2**16, X.nnz):
@@ -129,7 +139,9 @@ def _squared_norms(rows: Rows, norms: Array, start: int, stop: int) -> None:
 
 def squared_norms(rows: Rows, threads: int) -> Array:
     norms = np.empty(len(rows.starts) - 1)
-    for_ranges(lambda a, b: _squared_norms(rows, norms, a, b), len(norms), len(rows.values), threads)
+    for_ranges(
+        lambda a, b: _squared_norms(rows, norms, a, b), len(norms), len(rows.values), threads
+    )
     return norms
 
 

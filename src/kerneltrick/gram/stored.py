@@ -39,12 +39,17 @@ def _gather(store: Array, rows: Array, columns: Array, out: Array, places: Array
         read_row(store, rows[i], columns, is_run, out, places[i])
 
 
-def gather(store: Array, rows: Array, columns: Array, out: Array, slots: Array, threads: int) -> None:
+def gather(
+    store: Array, rows: Array, columns: Array, out: Array, slots: Array, threads: int
+) -> None:
     """Write `store[rows[i], columns]` to `out[slots[i]]`."""
     store, flat, places = read_only(store), out.reshape(-1), slots * out.shape[1]
     cycles = 2 * READING_COST * len(rows) * len(columns)
     for_ranges(
-        lambda a, b: _gather(store, rows[a:b], columns, flat, places[a:b]), len(rows), cycles, threads
+        lambda a, b: _gather(store, rows[a:b], columns, flat, places[a:b]),
+        len(rows),
+        cycles,
+        threads,
     )
 
 
@@ -74,7 +79,9 @@ def _add_rows(
                 if rows[i] >= 0:
                     read_row(store, rows[i], strip, is_run, tile, (i - origin) * width)
                 else:
-                    copy(tile, (i - origin) * width, extra, ~rows[i] * len(columns) + at, len(strip))
+                    copy(
+                        tile, (i - origin) * width, extra, ~rows[i] * len(columns) + at, len(strip)
+                    )
             add_terms(tile, width, origin, positions, coef, origin, last, sums, magnitudes, 0)
         copy(out, at, sums, 0, len(strip))
         copy(out, out.shape[1] + at, magnitudes, 0, len(strip))

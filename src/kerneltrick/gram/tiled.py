@@ -13,7 +13,14 @@ from kerneltrick.gram import microkernels, tiles
 from kerneltrick.gram.base import Gram, Terms, padded
 from kerneltrick.gram.cache import CachedGram
 from kerneltrick.gram.microkernels import CHUNK, PANEL_BYTES, Layout, Method
-from kerneltrick.gram.neighbourhoods import EVERYWHERE, MAX_WIDTH, Cells, Neighbours, cells_of, neighbours
+from kerneltrick.gram.neighbourhoods import (
+    EVERYWHERE,
+    MAX_WIDTH,
+    Cells,
+    Neighbours,
+    cells_of,
+    neighbours,
+)
 from kerneltrick.gram.rows import Rows, compressed, converted, rows_of, squared_norms
 from kerneltrick.kernels.base import Kernel, Metric
 from kerneltrick.runtime.arrays import Array, Matrix, offsets_of
@@ -62,7 +69,11 @@ class TiledGram(Gram):
             np.array(formula.numbers, dtype),
             microkernels.strip_width(dtype),
             is_binary,
-            self._by_distance and cancels and self._is_sparse and dtype == FLOAT64 and not is_binary,
+            self._by_distance
+            and cancels
+            and self._is_sparse
+            and dtype == FLOAT64
+            and not is_binary,
         )
         entries = len(self._points.rows.values) / max(1, X.shape[0])
         # A large sparse panel lives in the second-level cache, which halves its rate.
@@ -179,14 +190,18 @@ class TiledGram(Gram):
         return np.arange(self._X.shape[0])
 
     def evaluate(self, terms: Terms, z: tiles.Points, threads: int) -> Array:
-        """Sums over all of this matrix's rows and their magnitudes: shape (2, sums, placed rows)."""
+        """Sums over all our rows and their magnitudes: shape (2, sums, placed rows)."""
         out = np.zeros((2, terms.sums, len(z.norms)))
         is_dense_sum = terms.sums == 1 and len(terms.coef) == len(self._all_rows)
         if not (is_dense_sum and len(z.norms) >= 1000 and self._cells):
-            self._add_sums(self._all_rows, terms, z, np.arange(len(z.norms)), EVERYWHERE, out, threads)
+            self._add_sums(
+                self._all_rows, terms, z, np.arange(len(z.norms)), EVERYWHERE, out, threads
+            )
             return out
         cells = cells_of(z.rows)
-        self._add_sums(self._all_rows, terms, z, cells.order, self._neighbours_of(cells), out, threads)
+        self._add_sums(
+            self._all_rows, terms, z, cells.order, self._neighbours_of(cells), out, threads
+        )
         out[:, :, cells.order] = out.copy()
         return out
 

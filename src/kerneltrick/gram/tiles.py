@@ -153,7 +153,7 @@ def product(
     out: Array,
     first: int,
 ) -> None:
-    """Add each of the sums at `targets[t]` to `out[0, :, first + t]`, and magnitudes to `out[1]`."""
+    """Add each sum at `targets[t]` to `out[0, :, first + t]`, and magnitudes to `out[1]`."""
     workspace = tile, panel, norms, slots = _workspace(z, targets)
     offsets, positions, coef = terms
     count, lanes = len(offsets) - 1, PANEL_BYTES // tile.itemsize

@@ -82,7 +82,7 @@ def _squared_distances(X: Matrix, Z: Matrix) -> Array:
 
 
 class Kernel(ABC):
-    """The base of all kernels. Parameters follow scikit-learn's protocol, and are checked when set."""
+    """The base of all kernels. Parameters work as in scikit-learn, and are checked when set."""
 
     metric: ClassVar[Metric] = Metric.INNER_PRODUCT
     _rules: ClassVar[dict[str, Rule]] = {}

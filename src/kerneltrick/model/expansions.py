@@ -43,7 +43,9 @@ class TiledExpansion(Expansion):
         self._columns = used_columns(vectors)
         X = in_best_layout(self._narrowed(vectors), threads)
         self._gram, self._terms = TiledGram(kernel, X, threads), Terms(*map(np.array, terms))
-        self.cycles_per_row = X.shape[0] * self._gram.cost / 2 + len(terms.coef) / 4 + X.shape[1] / 8
+        self.cycles_per_row = (
+            X.shape[0] * self._gram.cost / 2 + len(terms.coef) / 4 + X.shape[1] / 8
+        )
         entries = X.size / max(1, X.shape[0]) if sparse.issparse(vectors) else vectors.shape[1]
         self.block_rows = max(64, int(_BLOCK_ENTRIES / (2 * terms.sums + entries)))
 

@@ -99,8 +99,8 @@ class Machine:
             masses = np.bincount(self.terms.owners(), abs(self.terms.coef), self.terms.sums)
 
             def roughly(start: int, stop: int) -> None:
-                sums, magnitudes, *factors = expansion.estimates(Z, slice(start, stop))
-                vote(sums, self.intercept, magnitudes, masses, *factors, classes, winners[start:stop])
+                sums, magnitudes, a, b = expansion.estimates(Z, slice(start, stop))
+                vote(sums, self.intercept, magnitudes, masses, a, b, classes, winners[start:stop])
 
             self._in_blocks(roughly, count, threads)
             doubtful = np.flatnonzero(winners < 0)

@@ -27,8 +27,8 @@ def _coefficients(bits: int) -> list[float]:
 
 
 def _horner(coefficients: list[float], x: Any) -> Any:
-    *rest, total = coefficients
-    for coefficient in reversed(rest):
+    total: Any = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
         total = fma(total, x, coefficient)
     return total
 

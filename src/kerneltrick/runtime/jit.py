@@ -10,11 +10,11 @@ from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 from numba import njit
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
-from numba.core.types import unliteral
+from numba.core.types.misc import unliteral
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -39,9 +39,12 @@ def _announce_compilation() -> None:
 
 
 class _PackageCache(FunctionCache):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file._source_stamp = _source_stamp()
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        # With files of its own for each key, processes that compile at once cannot mix theirs up.
+        key = super()._index_key(sig, codegen)
+        name = f"{self._impl.filename_base}.{hashlib.sha256(repr(key).encode()).hexdigest()[:12]}"
+        self._cache_file = IndexDataCacheFile(self._cache_path, name, _source_stamp())
+        return key
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Numba would first import its whole compiler, which finished code does not need.

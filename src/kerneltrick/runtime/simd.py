@@ -115,7 +115,9 @@ class Value(NDArrayOperatorsMixin):
         """Call the LLVM intrinsic that is overloaded on this value's type."""
         suffix = f"v{self.lanes}" * bool(self.lanes) + "if"[self.is_real] + str(self.bits)
         kind = ir.FunctionType(result or self.ir.type, [value.ir.type for value in operands])
-        function = cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}.{suffix}")
+        function = cgutils.get_or_insert_function(
+            self.builder.module, kind, f"llvm.{name}.{suffix}"
+        )
         return self._new(self.builder.call(function, [value.ir for value in operands]))
 
     def largest(self) -> Value:

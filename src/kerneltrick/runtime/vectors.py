@@ -20,8 +20,10 @@ def dot(x: Any, x_at: Any, y: Any, y_at: Any, count: Any) -> float:
     wide = 2 * x.lanes
     sums = {lanes: Variable(x.constant(0, lanes)) for lanes in (wide, 0)}
     for at, lanes in strides(count, wide):
-        sums[lanes].value = fma(x.load(x_at + at, lanes), y.load(y_at + at, lanes), sums[lanes].value)
-    return sums[wide].value.total() + sums[0].value  # type: ignore[no-any-return]
+        sums[lanes].value = fma(
+            x.load(x_at + at, lanes), y.load(y_at + at, lanes), sums[lanes].value
+        )
+    return sums[wide].value.total() + sums[0].value
 
 
 @inlined

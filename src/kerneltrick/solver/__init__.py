@@ -1,7 +1,7 @@
 """One quadratic program, solved exactly. It knows no features, kernel formulas or classes.
 
     maximise    p·β - ½ βᵀKβ
-    subject to  lower ≤ β ≤ upper, and the sum of β over each of one or two groups stays as it starts
+    subject to  lower ≤ β ≤ upper, and Σβ over each of one or two groups stays as it starts
 
 Each variable stands on a row of the Gram matrix K, and two may share one. Throughout:
 

@@ -1,8 +1,7 @@
 """Solving many problems over one Gram matrix, each by the method that suits its size."""
 
 import dataclasses
-import threading
-import time
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -74,7 +73,7 @@ def _runs(is_small: Array, cycles: Array) -> list[tuple[int, int]]:
         return [(0, len(cycles))]
     label = np.where(is_small, cycles.cumsum() // _TASK_CYCLES, -1)
     edges = [0, *(np.flatnonzero(np.diff(label)) + 1).tolist(), len(label)]
-    return [(a, b) for a, b in zip(edges, edges[1:], strict=False) if is_small[a]]
+    return [(a, b) for a, b in itertools.pairwise(edges) if is_small[a]]
 
 
 class _Batch:
@@ -86,7 +85,7 @@ class _Batch:
         self.unfinished = np.zeros(family[0].size, bool)
 
     def share_blocks(self, values: int) -> None:
-        """Compute all of K once, if small problems would otherwise compute `values` several times."""
+        """Compute all of K once, if the `values` of small problems cover it several times."""
         count = int(self.family[0].variables.rows.max()) + 1 if values > 2**22 else 0
         pays = self.gram.cost > 4 * READING_COST and values > 1.5 * count**2 > 0
         if pays and 8 * count**2 <= self.settings.cache_bytes:
@@ -147,7 +146,9 @@ class _Batch:
             search.steps = int(out.outcomes[index]["steps"])
             gradient.kernel_values = int(out.outcomes[index]["kernel_values"])
             stays = is_resident and gradient.working is working
-            descent = ResidentDescent(search) if stays else ShrinkingDescent(search, order is not None)
+            descent = (
+                ResidentDescent(search) if stays else ShrinkingDescent(search, order is not None)
+            )
             out.outcomes[index] = solve_certified(search, descent)
             if len(self.family) > 1:
                 coef = np.bincount(point, variables.beta, len(rows))

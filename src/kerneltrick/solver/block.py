@@ -30,7 +30,13 @@ def _free_count(variables: Variables) -> int:
 
 @helper
 def _optimise(
-    K: Array, size: int, g: Array, variables: Variables, tol: float, limit: int, is_stiff: bool | None
+    K: Array,
+    size: int,
+    g: Array,
+    variables: Variables,
+    tol: float,
+    limit: int,
+    is_stiff: bool | None,
 ) -> int:
     """Move β until the violation is below `tol` or the budget is spent; return the steps.
 
@@ -63,9 +69,16 @@ def _optimise(
 
 @jit
 def improve(
-    K: Array, chosen: Array, variables: Variables, point: Array, values: Array, tol: float, limit: int, is_stiff: bool | None
+    K: Array,
+    chosen: Array,
+    variables: Variables,
+    point: Array,
+    values: Array,
+    tol: float,
+    limit: int,
+    is_stiff: bool | None,
 ) -> int:
-    """Optimise the `chosen` variables, whose block is K and Kβ `values[point]`; return the steps."""
+    """Optimise the `chosen` variables, with block K and Kβ `values[point]`; return the steps."""
     n = len(chosen)
     _, linear, lower, upper, group, beta = variables
     g = np.empty(n)
@@ -125,7 +138,9 @@ def solve_whole(
             budget = 2e4 + 24 * free * (free + size)
             steps += newton(K, size, g, part, noise / 4, limit - steps, free + 1, budget)[0]
             noise = _refresh(K, size, part, values, g)
-            steps += _optimise(K, size, g, part, max(0.9 * tol, noise), min(size, limit - steps), False)
+            steps += _optimise(
+                K, size, g, part, max(0.9 * tol, noise), min(size, limit - steps), False
+            )
             noise = _refresh(K, size, part, values, g)
         assess(values, part, out.outcomes, index)
         outcome: Any = out.outcomes[index]

@@ -48,7 +48,10 @@ def solve_certified(search: Search, descent: Descent) -> Any:
         elif is_checked and not status:
             search.noise = noise / 2
             setbacks += not violation < best / 2
-            best, search.tightening = min(best, violation), max(0.2, 0.9 * search.tightening - noise / goal)
+            best, search.tightening = (
+                min(best, violation),
+                max(0.2, 0.9 * search.tightening - noise / goal),
+            )
             is_at_noise = not violation > 4 * noise and (noise > goal / 2 or setbacks > 2)
             if is_at_noise or (not is_rough and (ending is Ending.UNSOUND or setbacks > 20)):
                 status = Status.STALLED
@@ -104,7 +107,9 @@ def _check(search: Search, outcomes: Array, is_last: bool) -> bool:
         is_rough = gradient.working.dtype != np.float64
         # With errors above the goal, the last descent should start from corrected values.
         error *= _USUAL_ERROR if is_rough else 1
-        if error <= max(goal / 4, violation / 50) and violation > 4 * search.noise + 1e-14 * abs(levels[0]):
+        if error <= max(goal / 4, violation / 50) and violation > 4 * search.noise + 1e-14 * abs(
+            levels[0]
+        ):
             return False
     gradient.check(coef, points)
     outcomes[0]["noise"] = gradient.error[points].max(initial=0) + search.linear_noise

@@ -69,7 +69,9 @@ class Search:
         is_late = self.steps and time.monotonic() > self.settings.deadline
         return Status.TIME_LIMIT if is_late else None
 
-    def judge(self, violation: float, magnitude: float, enough: float) -> tuple[Ending | None, float]:
+    def judge(
+        self, violation: float, magnitude: float, enough: float
+    ) -> tuple[Ending | None, float]:
         """Whether to stop, and the violation to reach, given the size of the terms of Kβ."""
         goal = self.tightening * target(self.settings.tolerance, self.levels[0], self.levels[-1])
         is_exact = self.gradient.working.dtype.itemsize == 8

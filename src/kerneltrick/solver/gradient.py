@@ -44,7 +44,9 @@ class Gradient:
         self._sleeping = [_Sleepers(np.arange(count), np.zeros(count))]
         self._checked: tuple[Array, Array, Array] | None = None
 
-    def add_product(self, gram: Gram, sources: Array, coef: Array, targets: Array, out: Array) -> None:
+    def add_product(
+        self, gram: Gram, sources: Array, coef: Array, targets: Array, out: Array
+    ) -> None:
         if len(sources) and len(targets):
             gram.add_product(sources, coef, targets, out, self.threads)
             self.kernel_values += len(sources) * len(targets)

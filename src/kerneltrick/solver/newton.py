@@ -120,7 +120,14 @@ def _worst_outsider(
 
 @helper
 def newton(
-    K: Array, size: int, g: Array, variables: Variables, tol: float, limit: int, most: int, budget: float
+    K: Array,
+    size: int,
+    g: Array,
+    variables: Variables,
+    tol: float,
+    limit: int,
+    most: int,
+    budget: float,
 ) -> tuple[int, float]:
     """Move β and its gradient `g` towards a violation of `tol`.
 
@@ -141,7 +148,13 @@ def newton(
     capacity, shift = min(n, MAX_FREE, 2 * min(free, most) + 64), np.exp(shift / free)
     ridge = 2 * np.finfo(np.float64).eps * np.sqrt(n)
     R = np.empty((capacity | 1, capacity | 1))  # An odd width spreads a column over the cache.
-    d, slope, first, second, change = np.empty(n), np.empty(n), np.empty(n), np.empty(n), np.empty(n)
+    d, slope, first, second, change = (
+        np.empty(n),
+        np.empty(n),
+        np.empty(n),
+        np.empty(n),
+        np.empty(n),
+    )
 
     m = taken = refinements = 0
     spent, is_building = 0.0, True

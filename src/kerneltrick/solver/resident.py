@@ -30,7 +30,13 @@ def suits_resident(points: int, variables: int, cost: float) -> bool:
 
 @jit
 def _round(
-    store: Array, width: int, slots: Array, variables: Variables, values: Array, tol: float, limit: int
+    store: Array,
+    width: int,
+    slots: Array,
+    variables: Variables,
+    values: Array,
+    tol: float,
+    limit: int,
 ) -> int:
     g = np.empty(len(values))
     for v in range(len(g)):
@@ -54,18 +60,22 @@ class ResidentDescent(Descent):
         store, width, none = cache.store.reshape(-1), cache.store.shape[1], np.empty(0, np.int64)
         while True:
             stop_if_cancelled()
-            fresh = min(1024, max(48, cache.filled // 2))
-            chosen, violation, *_ = select(variables, search.point, values, none, fresh, 0, search.levels)
+            fresh = min(1024, max(64, cache.filled * 3 // 5))
+            chosen, violation, *_ = select(
+                variables, search.point, values, none, fresh, 0, search.levels
+            )
             ending, goal = search.judge(violation, 0, 0)
             if ending:
                 break
             missing = chosen[cache.slot_of[chosen] < 0]
             # A problem that takes many steps per row is better off with working sets and Newton.
-            spare = _STEPS_PER_ROW * (cache.filled + len(missing) + 100) - (search.steps - first_step)
+            spare = _STEPS_PER_ROW * (cache.filled + len(missing) + 100) - (
+                search.steps - first_step
+            )
             if spare <= 0 or (len(missing) and not cache.append(missing, gradient.threads)):
                 ending = Ending.OUTGROWN
                 break
-            tol = max(goal, violation / 10 * (len(missing) > 0))
+            tol = max(goal, violation / 5 * (len(missing) > 0))
             limit = min(spare, _ROUND_VALUES // width, search.steps_left)
             steps = _round(store, width, cache.slot_of, variables, values, tol, limit)
             search.steps += steps

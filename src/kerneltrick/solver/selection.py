@@ -28,12 +28,17 @@ def _enter(
 ) -> None:
     """Let variables from `first` on challenge one bucket each, for rising and then for falling."""
     for k, lanes in strides(count, g.lanes):
-        gradient, low, high, own, now = (x.load(first + k, lanes) for x in (g, lower, upper, group, beta))
+        gradient, low, high, own, now = (
+            x.load(first + k, lanes) for x in (g, lower, upper, group, beta)
+        )
         index = own.lane_numbers() + (first + k) if lanes else first + k
         for at, key, can_move in ((k, gradient, now < high), (buckets + k, -gradient, now > low)):
             best = keys.load(at, lanes)
             wins = can_move & (own == c) & (key > best)
-            keys[at], members[at] = where(wins, key, best), where(wins, index, members.load(at, lanes))
+            keys[at], members[at] = (
+                where(wins, key, best),
+                where(wins, index, members.load(at, lanes)),
+            )
 
 
 @jit
@@ -89,7 +94,13 @@ def _select(
 
 
 def select(
-    variables: Variables, point: Array, values: Array, previous: Array, fresh: int, kept: int, levels: Array
+    variables: Variables,
+    point: Array,
+    values: Array,
+    previous: Array,
+    fresh: int,
+    kept: int,
+    levels: Array,
 ) -> tuple[Array, float, int, int]:
     """About `fresh` violators, then up to `kept` free variables, those in `previous` first.
 
@@ -103,7 +114,9 @@ def select(
 
 
 @jit
-def find_slacks(variables: Variables, point: Array, values: Array, levels: Array, slack: Array) -> None:
+def find_slacks(
+    variables: Variables, point: Array, values: Array, levels: Array, slack: Array
+) -> None:
     """How far each variable's gradient is from making it move; at most zero if it would."""
     _, linear, lower, upper, group, beta = variables
     for v in range(len(beta)):
@@ -113,7 +126,9 @@ def find_slacks(variables: Variables, point: Array, values: Array, levels: Array
 
 
 @jit
-def mark_contenders(variables: Variables, point: Array, values: Array, error: Array, marks: Array) -> None:
+def mark_contenders(
+    variables: Variables, point: Array, values: Array, error: Array, marks: Array
+) -> None:
     """Mark the points of variables that are free or may violate, if `values` is off by `error`."""
     _, linear, lower, upper, group, beta = variables
     for c in range(2):

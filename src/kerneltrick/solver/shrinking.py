@@ -47,7 +47,7 @@ class ShrinkingDescent(Descent):
     def __init__(self, search: Search, is_in_spatial_order: bool = False) -> None:
         super().__init__(search)
         self._is_in_spatial_order = is_in_spatial_order
-        self._memory, self._window_start = np.empty(0, np.uint8), 0
+        self._memory, self._window_start, self._free = np.empty(0, np.uint8), 0, 0
 
     def begin(self) -> Ending:
         """From zero, solve roughly on a share of the rows that doubles until it is all of them.
@@ -62,17 +62,22 @@ class ShrinkingDescent(Descent):
             return self._descend(0, shrinks_first=False)
         # A sequence that spreads evenly over the variables that rise, and over those that fall.
         rises, place = variables.upper > 0, np.zeros(count)
-        place[search.point] = (np.where(rises, rises.cumsum(), (~rises).cumsum()) - 1) * _GOLDEN_RATIO % 1
+        place[search.point] = (
+            (np.where(rises, rises.cumsum(), (~rises).cumsum()) - 1) * _GOLDEN_RATIO % 1
+        )
         stages = math.ceil(math.log2(count / _FIRST_STAGE))
         enough = float(np.std(variables.linear)) / 2
-        for stage in range(stages, -1, -1):
-            admitted = place < 2.0**-stage
-            if 0 < stage < stages:  # In the last stage, the early rows get a second look.
-                admitted &= place >= 2.0 ** -(stage + 1)
+        stage, admitted = stages, place < 2.0**-stages
+        while True:
             gradient.wake(search.coef(), admitted)
             ending = self._descend(enough, shrinks_first=stage < stages)
-            if ending is not Ending.DONE or search.limit():
+            if ending is not Ending.DONE or search.limit() or not stage:
                 break
+            # If nearly every row is a support vector, there are none to send to sleep.
+            is_dense = np.count_nonzero(variables.beta) > 0.9 * count * 2.0**-stage
+            stage = 0 if is_dense and self._free > 0.3 * count * 2.0**-stage else stage - 1
+            # In the last stage, the early rows get a second look.
+            admitted = (place < 2.0**-stage) & (place >= (stage > 0) * 2.0 ** -(stage + 1))
         return ending
 
     def resume(self, violation: float) -> Ending:
@@ -84,7 +89,7 @@ class ShrinkingDescent(Descent):
         """Which variables would move, or are among as many again that come nearest to it."""
         slack = np.empty(len(point))
         find_slacks(part, point, values, self.search.levels, slack)
-        keep = _worth_keeping(np.count_nonzero(slack <= 0))
+        keep = _worth_keeping(int(np.count_nonzero(slack <= 0)))
         return slack <= np.partition(slack, keep)[keep] if keep < len(slack) else slack < np.inf
 
     def _descend(self, enough: float, shrinks_first: bool) -> Ending:
@@ -93,7 +98,9 @@ class ShrinkingDescent(Descent):
         awake = ~gradient.asleep()
         active = np.flatnonzero(awake[search.point] & (variables.lower < variables.upper))
         if search.settings.shrinking and shrinks_first:
-            active = active[self._nearest(variables.at(active), search.point[active], gradient.values)]
+            active = active[
+                self._nearest(variables.at(active), search.point[active], gradient.values)
+            ]
         chosen = np.empty(0, np.int64)
         while True:
             points, point = distinct(search.point[active])
@@ -101,7 +108,11 @@ class ShrinkingDescent(Descent):
             gradient.put_to_sleep(np.flatnonzero(awake), search.coef())
             awake[:] = False
             awake[points] = True
-            part, targets, sums = variables.at(active), gradient.rows[points], np.zeros((2, len(points)))
+            part, targets, sums = (
+                variables.at(active),
+                gradient.rows[points],
+                np.zeros((2, len(points))),
+            )
             sums[0] = gradient.values[points]
             ending, mass, chosen = self._run_rounds(part, point, targets, sums, chosen, enough)
             variables.beta[active], gradient.values[points] = part.beta, sums[0]
@@ -122,7 +133,13 @@ class ShrinkingDescent(Descent):
         return K.reshape(-1)
 
     def _run_rounds(
-        self, part: Variables, point: Array, targets: Array, sums: Array, chosen: Array, enough: float
+        self,
+        part: Variables,
+        point: Array,
+        targets: Array,
+        sums: Array,
+        chosen: Array,
+        enough: float,
     ) -> tuple[Ending, float, Array]:
         """Run rounds on the active variables, `part`, whose Kβ and its magnitude are `sums`.
 
@@ -132,7 +149,7 @@ class ShrinkingDescent(Descent):
         gram, settings, values = gradient.working, search.settings, sums[0]
         fresh, kept, reduction = min(_FRESH, max(64, count // 4)), _KEPT, _REDUCTION
         mass = magnitude = 0.0
-        window, is_flat = 0, False
+        window, steps, is_flat = 0, 0, False
         while True:
             previous = chosen
             if window:
@@ -146,9 +163,11 @@ class ShrinkingDescent(Descent):
                 fresh, kept, reduction = _WINDOW // 3, _WINDOW, _REDUCTION**2
                 window = _WINDOW * count // free
             elif free > 1.5 * _KEPT:
-                kept = _FRESH
+                # Few steps per variable mean that they hardly interact, and need not be kept.
+                kept = _FRESH if steps > 0.7 * len(previous) else 0
             elif search.is_stiff:  # Each Newton step passes over the whole working set.
                 fresh = min(fresh, max(256, free))
+            self._free = free
             ending, goal = search.judge(violation, magnitude, enough)
             if ending:
                 return ending, mass, chosen
@@ -177,8 +196,11 @@ class ShrinkingDescent(Descent):
             # Long steps against a small gradient mean directions of almost no curvature.
             length = abs(change).max() * K[:: padded(len(chosen)) + 1].mean()
             beta = part.beta[chosen]
-            free = np.count_nonzero((part.lower[chosen] < beta) & (beta < part.upper[chosen]))
-            is_flat = length > _STIFF_LENGTH * search.gradient_scale * max(1, 2.4 * free / _STIFF_FREE) ** 2
+            free = int(((part.lower[chosen] < beta) & (beta < part.upper[chosen])).sum())
+            is_flat = (
+                length
+                > _STIFF_LENGTH * search.gradient_scale * max(1, 2.4 * free / _STIFF_FREE) ** 2
+            )
             if is_flat and not search.is_stiff and steps > _STIFF_STEPS * len(chosen):
                 search.is_stiff = True
                 if gram.dtype != np.float64:

@@ -86,7 +86,7 @@ def _set_bars(bars: Array, size: int, variables: Variables, v: int) -> None:
 def smo(
     K: Array, size: int, slots: Array, gradient: Array, variables: Variables, tol: float, limit: int
 ) -> int:
-    """Move β and its gradient until the violation is below `tol`; return the steps, at most `limit`.
+    """Move β and its gradient to a violation below `tol`; return the steps, at most `limit`.
 
     K is flat, and row `slots[v]` of `size` values is variable v's. One with a negative slot stays.
     """

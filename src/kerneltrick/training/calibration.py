@@ -19,7 +19,7 @@ _FLATTEST = -1e-6
 def fold_weights(samples: Samples, classes: Array, seed: int) -> tuple[Array, Array]:
     """Each sample's weight in training and in scoring, for each stratified fold that is needed.
 
-    `classes` goes by the caller's rows. A class's only row is never held out: it is scored in place.
+    `classes` goes by the caller's rows. A class's only row is scored without being held out.
     """
     members = samples.members
     shuffled = members[np.random.default_rng(seed).permutation(len(members))]
@@ -69,7 +69,10 @@ def _fit_sigmoids(values: Array, goals: Array, weights: Array, offsets: Array, o
         # The loss is convex, so the best slope is negative only if it starts out that way.
         for _ in range(100 if da > 0 and spread > 1e-20 * total else 0):
             determinant = daa * dbb - dab * dab
-            step_a, step_b = (dab * db - dbb * da) / determinant, (dab * da - daa * db) / determinant
+            step_a, step_b = (
+                (dab * db - dbb * da) / determinant,
+                (dab * da - daa * db) / determinant,
+            )
             promise, length = -(da * step_a + db * step_b), 1.0
             if not promise > 1e-13 * total:
                 break

@@ -1,12 +1,12 @@
 """Weighted statistics of the features, for `gamma="scale"` and the warning about scales."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kerneltrick.gram.rows import Rows, rows_of
 from kerneltrick.runtime.arrays import Array, Matrix
-from kerneltrick.runtime.jit import jit
+from kerneltrick.runtime.jit import helper, jit
 
 _DWARFED = 0.01
 """A column this much narrower than another has a ten-thousandth of its say in the kernel."""
@@ -42,31 +42,42 @@ class ColumnStatistics(NamedTuple):
 
 
 @jit
-def _describe(rows: Rows, share: Array, out: Array) -> None:
-    for j in range(rows.width):
-        out[j, 2], out[j, 3] = np.inf, -np.inf
-    for stage in range(2):
-        for row in range(len(share)):
-            first = rows.starts[row]
-            for entry in range(np.uint64(first), np.uint64(rows.starts[row + 1])):
-                j = np.uint64(rows.columns[entry] if rows.is_sparse else np.int64(entry) - first)
-                value = rows.values[entry]
-                if stage == 0:
-                    out[j, 0] += share[row] * value
-                    out[j, 2], out[j, 3] = min(out[j, 2], value), max(out[j, 3], value)
-                else:
-                    out[j, 1] += share[row] * (value - out[j, 0]) ** 2
-                    out[j, 4] += share[row]
-                    out[j, 5] += 1
-        for j in range(rows.width):
-            if stage and out[j, 5] < len(share):  # Some zeros are not stored.
-                out[j, 1] += max(0.0, 1 - out[j, 4]) * out[j, 0] ** 2
-                out[j, 2], out[j, 3] = min(out[j, 2], 0.0), max(out[j, 3], 0.0)
-            if stage and out[j, 2] == out[j, 3]:
-                out[j, 0], out[j, 1] = out[j, 2], 0.0
+def _tally(rows: Rows, share: Array, centre: Array, out: Array) -> None:
+    """By column, over stored entries: Σ share × (x - centre) and its square, min, max, Σ share."""
+    first, second, low, high, covered = out[0], out[1], out[2], out[3], out[4]
+    for row in range(len(share)):
+        start, stop = rows.starts[row], rows.starts[row + 1]
+        values, columns, weight = rows.values[start:stop], rows.columns[start:stop], share[row]
+        if rows.is_sparse:
+            for k in range(len(values)):
+                j: Any = np.uint64(columns[k])
+                _count(values[k], weight, centre, j, first, second, low, high)
+                covered[j] += weight
+        else:
+            for j in range(len(values)):
+                _count(values[j], weight, centre, j, first, second, low, high)
+
+
+@helper
+def _count(x: float, weight: float, centre: Array, j: int, *tallies: Array) -> None:
+    first, second, low, high = tallies
+    first[j] += weight * (x - centre[j])
+    second[j] += weight * (x - centre[j]) ** 2
+    low[j], high[j] = x if x < low[j] else low[j], x if x > high[j] else high[j]
 
 
 def describe(X: Matrix, weight: Array) -> ColumnStatistics:
-    out = np.zeros((X.shape[1], 6))
-    _describe(rows_of(X), weight / weight.sum(), out)
-    return ColumnStatistics(out[:, 0], out[:, 1], out[:, 3] - out[:, 2])
+    rows, out = rows_of(X), np.zeros((5, X.shape[1]))
+    first, second, low, high, covered = out
+    # Measuring from the heaviest row keeps the digits that a far-off origin would take.
+    centre = X[[weight.argmax()]]
+    centre = (centre.toarray() if rows.is_sparse else centre)[0]
+    low[:] = high[:] = centre
+    _tally(rows, weight / weight.sum(), centre, out)
+    with np.errstate(over="ignore", invalid="ignore"):
+        if rows.is_sparse:
+            has_zeros = np.bincount(X.indices, minlength=X.shape[1]) < len(weight)
+            zeros = np.maximum(1 - covered, 0) * has_zeros
+            first, second = first - zeros * centre, second + zeros * centre**2
+            low, high = np.where(has_zeros, [np.minimum(low, 0), np.maximum(high, 0)], [low, high])
+        return ColumnStatistics(centre + first, np.maximum(second - first**2, 0), high - low)

@@ -8,8 +8,8 @@ import numpy as np
 from kerneltrick.gram.base import Gram
 from kerneltrick.gram.function import FunctionGram, take
 from kerneltrick.gram.linear import LinearGram, centred
-from kerneltrick.gram.rows import in_best_layout, narrowed, used_columns
 from kerneltrick.gram.precomputed import PrecomputedGram
+from kerneltrick.gram.rows import copy_of_rows, in_best_layout, narrowed, used_columns
 from kerneltrick.gram.tiled import TiledGram
 from kerneltrick.kernels import Kernel, Linear
 from kerneltrick.model.expansions import AnyKernel
@@ -24,7 +24,7 @@ OVERFLOW = (
 
 
 class Dataset:
-    """The caller's rows as samples, each with a class, targets, a weight and a row of the Gram matrix.
+    """The caller's rows as samples, each with a class, targets, a weight and a Gram row.
 
     X is a float64 array or canonical CSR matrix if it `has_features`. Otherwise it is a kernel
     matrix, or whatever a kernel function takes.
@@ -50,7 +50,7 @@ class Dataset:
         else:
             self.samples = unmerged(self.row_classes, weight)
         first = self.samples.first_rows
-        self.features = X[first] if has_features else None
+        self.features = copy_of_rows(X, first, threads) if has_features else None
         self.gram_rows = np.arange(len(first)) if has_features else first
         self.weight, self.classes = self.samples.total(weight), self.row_classes[first]
         self.targets = np.zeros((len(first), 1)) if targets is None else targets[first]
@@ -75,7 +75,9 @@ class Dataset:
         and keeps a far-off origin from costing digits.
         """
         if not isinstance(kernel, Kernel):
-            return FunctionGram(kernel, self.X) if callable(kernel) else PrecomputedGram(self.X), None
+            return FunctionGram(kernel, self.X) if callable(kernel) else PrecomputedGram(
+                self.X
+            ), None
         X, shift = self.features, None
         gram: LinearGram | TiledGram
         with np.errstate(over="ignore", invalid="ignore"):
@@ -90,4 +92,6 @@ class Dataset:
 
     def vectors(self, kernel: AnyKernel, rows: Array) -> Any:
         """A copy of some of the caller's rows."""
+        if isinstance(kernel, Kernel):
+            return copy_of_rows(self.X, rows, self.threads)
         return take(self.X, rows) if callable(kernel) else None

@@ -82,7 +82,9 @@ class NuClassification(Formulation):
 
     def least_margin(self, outcomes: Array, tolerance: Tolerance) -> Array:
         """Below this, a margin cannot be told from zero."""
-        return np.maximum(10 * (outcomes["violation"] + outcomes["noise"]), 1e-6 * tolerance.tightest)
+        return np.maximum(
+            10 * (outcomes["violation"] + outcomes["noise"]), 1e-6 * tolerance.tightest
+        )
 
     def finish(self, outcomes: Array, tolerance: Tolerance) -> tuple[Array, Array]:
         margins, least = self.margins(outcomes), self.least_margin(outcomes, tolerance)

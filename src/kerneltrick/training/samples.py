@@ -95,7 +95,13 @@ def unmerged(classes: Array, weight: Array) -> Samples:
 
 @jit
 def _share_out(
-    members: Array, offsets: Array, weight: Array, sample: Array, coef: Array, unit: Array, out: tuple[Array, ...]
+    members: Array,
+    offsets: Array,
+    weight: Array,
+    sample: Array,
+    coef: Array,
+    unit: Array,
+    out: tuple[Array, ...],
 ) -> int:
     source, rows, shares = out
     count = 0

@@ -69,15 +69,19 @@ def _check_meaningful(outcomes: Array, linear: Array, formulation: Formulation) 
     if not is_stalled.any() or not (scale := np.ptp(linear)):
         return
     stalled = outcomes[is_stalled]
-    if math.isinf(formulation.C) and not (stalled["violation"] + stalled["noise"]).max() < 1e-3 * scale:
+    if (
+        math.isinf(formulation.C)
+        and not (stalled["violation"] + stalled["noise"]).max() < 1e-3 * scale
+    ):
         raise ValueError(
-            f"The data {formulation.infeasibility} with this kernel, so a hard margin (C=inf) has no "
-            "solution in float64. Use a finite C, or a richer kernel."
+            f"The data {formulation.infeasibility} with this kernel, so a hard margin (C=inf) "
+            "has no solution in float64. Use a finite C, or a richer kernel."
         )
     if not (noise := stalled["noise"].max()) < scale / 4:
         raise ValueError(
-            f"At this scale of C and of the kernel's values, float64 rounding ({noise:.1g}) is larger "
-            "than the decision values. Scale the features (StandardScaler), or lower C or gamma."
+            f"At this scale of C and of the kernel's values, float64 rounding ({noise:.1g}) "
+            "is larger than the decision values. Scale the features (StandardScaler), or lower C "
+            "or gamma."
         )
 
 
@@ -175,7 +179,10 @@ class Trainer:
         machine = self._machine(solution.beta, factors, intercept)
         if folds:
             machine.calibration = self._calibration(fold_solutions, scoring, tolerance)
-        outcomes, rows = [each.outcomes for each in (solution, *fold_solutions)], len(data.row_classes)
+        outcomes, rows = (
+            [each.outcomes for each in (solution, *fold_solutions)],
+            len(data.row_classes),
+        )
         return Fit(machine, formulation, tolerance, rows, layout.functions, outcomes, factors)
 
     def _machine(self, beta: Array, factors: Array, intercept: Array) -> Machine:
@@ -200,14 +207,20 @@ class Trainer:
         intercepts = layout.default_intercept.copy()
         intercepts[layout.functions] = intercept
         sizes = np.bincount(data.row_classes[support], minlength=data.row_classes.max() + 1)
-        return Machine(self.kernel, data.vectors(self.kernel, support), support, sizes, terms, intercepts)
+        return Machine(
+            self.kernel, data.vectors(self.kernel, support), support, sizes, terms, intercepts
+        )
 
-    def _calibration(self, folds: list[Solutions], scoring: Array, tolerance: Tolerance) -> Calibration:
+    def _calibration(
+        self, folds: list[Solutions], scoring: Array, tolerance: Tolerance
+    ) -> Calibration:
         layout, values = self.layout, []
         for fold in folds:
             factors, intercept = self.formulation.finish(fold.outcomes, tolerance)
             values.append(fold.values * factors[layout.problem] + intercept[layout.problem])
         fitted = np.zeros((len(layout.default_intercept), 2))
         fitted[layout.functions] = sigmoids(layout, np.array(values), scoring[:, layout.sample])
-        counts = np.bincount(self.data.classes[layout.sample], minlength=self.data.row_classes.max() + 1)
+        counts = np.bincount(
+            self.data.classes[layout.sample], minlength=self.data.row_classes.max() + 1
+        )
         return Calibration(fitted[:, 0].copy(), fitted[:, 1].copy(), counts > 0)

@@ -1,0 +1,3 @@
+from kerneltrick.cli.main import main
+
+main()
