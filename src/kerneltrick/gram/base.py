@@ -54,6 +54,8 @@ class Gram(ABC):
     dtype: np.dtype[Any] = np.dtype(np.float64)
     cost: float
     """The rough price of one value, in processor cycles."""
+    cache_limit = 2**62
+    """The most bytes that a cache of this matrix may take, whatever the budget."""
     is_thread_safe = True
     is_positive_semidefinite = False
 

@@ -29,6 +29,7 @@ class PrecomputedGram(Gram):
 
     def __init__(self, K: Array, dtype: Any = np.float64) -> None:
         self._K, self.dtype = K.T if K.flags.f_contiguous else K, np.dtype(dtype)
+        self.cache_limit = max(2**24, K.nbytes // 5)
 
     def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
         gather(self._K, sources, targets, out, slots, threads)

@@ -73,7 +73,7 @@ def primal_weights(vectors: Matrix, terms: Terms) -> Matrix:
     moved, centre = centred(vectors)
     coef = terms.matrix(vectors.shape[0])
     total = coef.sum(axis=1)
-    total[abs(total) <= 1e-9 * abs(coef).sum(axis=1)] = 0  # The equality constraint, exactly.
+    total[abs(total) <= 1e-6 * abs(coef).sum(axis=1)] = 0  # The equality constraint, exactly.
     if not sparse.issparse(vectors):
         return coef @ moved + total[:, None] * centre
     return coef @ moved + sparse.csr_array(total[:, None]) @ sparse.csr_array(centre[None])

@@ -16,6 +16,7 @@ from kerneltrick.solver.block import solve_whole
 from kerneltrick.solver.certified import solve_certified
 from kerneltrick.solver.descent import Search
 from kerneltrick.solver.gradient import Gradient
+from kerneltrick.solver.pacing import Pacing
 from kerneltrick.solver.problem import Problems, Settings, Solutions, Status, make_feasible
 from kerneltrick.solver.resident import ResidentDescent, suits_resident
 from kerneltrick.solver.shrinking import ShrinkingDescent, distinct
@@ -49,7 +50,7 @@ def solve(
     if len(rest):
         rough, rest = gram.rough(), rest[np.argsort(-sizes[rest], kind="stable")]
         # The allowance does not depend on the threads, so that the result does not either.
-        allowance = settings.cache_bytes // min(len(rest), _MOST_CACHES)
+        allowance = min(settings.cache_bytes // min(len(rest), _MOST_CACHES), gram.cache_limit)
         # A problem per thread has no serial part, but needs enough problems to go round.
         largest = int(sizes[rest[0]])
         side_by_side = min(threads, int(sizes[rest].sum() / (1.4 * largest)) or 1)
@@ -142,13 +143,13 @@ class _Batch:
         def solve_member(member: int, gradient: Gradient) -> None:
             out = self.solutions[member]
             variables = self.family[member].variables.at(place)._replace(beta=out.beta[place])
-            search = Search(variables, point, gradient, settings, -1 - index)
+            search = Search(
+                variables, point, gradient, settings, Pacing(order is not None), -1 - index
+            )
             search.steps = int(out.outcomes[index]["steps"])
             gradient.kernel_values = int(out.outcomes[index]["kernel_values"])
             stays = is_resident and gradient.working is working
-            descent = (
-                ResidentDescent(search) if stays else ShrinkingDescent(search, order is not None)
-            )
+            descent = ResidentDescent(search) if stays else ShrinkingDescent(search)
             out.outcomes[index] = solve_certified(search, descent)
             if len(self.family) > 1:
                 coef = np.bincount(point, variables.beta, len(rows))

@@ -10,6 +10,7 @@ import numpy as np
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.solver.gradient import Gradient
 from kerneltrick.solver.optimality import target
+from kerneltrick.solver.pacing import Pacing
 from kerneltrick.solver.problem import Settings, Status, Variables
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -34,12 +35,17 @@ class Search:
     """One problem on its way to a solution. `variables.beta` changes in place."""
 
     def __init__(
-        self, variables: Variables, point: Array, gradient: Gradient, settings: Settings, job: int
+        self,
+        variables: Variables,
+        point: Array,
+        gradient: Gradient,
+        settings: Settings,
+        pacing: Pacing,
+        job: int,
     ) -> None:
         self.variables, self.point, self.gradient = variables, point, gradient
-        self.settings, self._job = settings, job
+        self.settings, self.pacing, self._job = settings, pacing, job
         self.steps = 0
-        self.is_stiff = False
         self.levels = np.zeros(1 + int(variables.group.max()))
         low, high = float(variables.linear.min()), float(variables.linear.max())
         self.linear_noise, self._linear_range = 4 * EPSILON * max(high, -low), high - low
@@ -55,7 +61,7 @@ class Search:
     @property
     def gradient_scale(self) -> float:
         """A size of g that means something to the model: the range of p, or else the margin."""
-        return self._linear_range or abs(self.levels[-1] - self.levels[0]) or abs(self.levels[0])
+        return float(self._linear_range or np.ptp(self.levels) or abs(self.levels[0]))
 
     @property
     def steps_left(self) -> int:

@@ -11,9 +11,9 @@ from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.jit import jit
 from kerneltrick.runtime.threads import stop_if_cancelled
 from kerneltrick.solver.descent import Descent, Ending
+from kerneltrick.solver.pacing import is_solved_whole
 from kerneltrick.solver.problem import Variables
 from kerneltrick.solver.selection import select
-from kerneltrick.solver.shrinking import is_solved_whole
 from kerneltrick.solver.smo import MAX_BLOCK, smo
 
 _STEPS_PER_ROW = 8

@@ -11,19 +11,11 @@ from kerneltrick.gram.base import padded
 from kerneltrick.runtime.arrays import Array, aligned
 from kerneltrick.solver.block import improve
 from kerneltrick.solver.descent import Descent, Ending, Search
+from kerneltrick.solver.pacing import is_solved_whole
 from kerneltrick.solver.problem import Variables
 from kerneltrick.solver.selection import find_slacks, select
 
 _FIRST_STAGE = 1024
-_FRESH, _KEPT = 1024, 2048
-"""The most violators, and the most free variables, in a working set."""
-_WINDOW = 768
-_STIFF_FREE = 600
-"""With more free variables than this, Newton's method beats SMO only on the flattest problems."""
-_STIFF_STEPS, _STIFF_LENGTH = 4, 400
-"""Newton's method takes over after so many steps per variable, if they add up to such a length."""
-_REDUCTION = 0.2
-"""A working set is solved until its violation has fallen to this share."""
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
@@ -34,20 +26,14 @@ def distinct(rows: Array) -> tuple[Array, Array]:
     return rows[is_new], is_new.cumsum() - 1
 
 
-def is_solved_whole(count: int, cost: float) -> bool:
-    """Whether one block of all these variables is cheaper than several rounds."""
-    return count**2 * (cost + 1) < 5e6
-
-
 def _worth_keeping(restless: int) -> int:
     return 2 * restless + 256
 
 
 class ShrinkingDescent(Descent):
-    def __init__(self, search: Search, is_in_spatial_order: bool = False) -> None:
+    def __init__(self, search: Search) -> None:
         super().__init__(search)
-        self._is_in_spatial_order = is_in_spatial_order
-        self._memory, self._window_start, self._free = np.empty(0, np.uint8), 0, 0
+        self._memory = np.empty(0, np.uint8)
 
     def begin(self) -> Ending:
         """From zero, solve roughly on a share of the rows that doubles until it is all of them.
@@ -75,7 +61,7 @@ class ShrinkingDescent(Descent):
                 break
             # If nearly every row is a support vector, there are none to send to sleep.
             is_dense = np.count_nonzero(variables.beta) > 0.9 * count * 2.0**-stage
-            stage = 0 if is_dense and self._free > 0.3 * count * 2.0**-stage else stage - 1
+            stage = 0 if is_dense and search.pacing.free > 0.3 * count * 2.0**-stage else stage - 1
             # In the last stage, the early rows get a second look.
             admitted = (place < 2.0**-stage) & (place >= (stage > 0) * 2.0 ** -(stage + 1))
         return ending
@@ -108,12 +94,8 @@ class ShrinkingDescent(Descent):
             gradient.put_to_sleep(np.flatnonzero(awake), search.coef())
             awake[:] = False
             awake[points] = True
-            part, targets, sums = (
-                variables.at(active),
-                gradient.rows[points],
-                np.zeros((2, len(points))),
-            )
-            sums[0] = gradient.values[points]
+            part, targets = variables.at(active), gradient.rows[points]
+            sums = np.array([gradient.values[points], np.zeros(len(points))])
             ending, mass, chosen = self._run_rounds(part, point, targets, sums, chosen, enough)
             variables.beta[active], gradient.values[points] = part.beta, sums[0]
             gradient.error[points] += gradient.error_of(gradient.working, targets, sums[1], mass)
@@ -146,62 +128,46 @@ class ShrinkingDescent(Descent):
         Return how they ended, Σ |Δβ|, and the last working set.
         """
         search, gradient, count = self.search, self.search.gradient, len(point)
-        gram, settings, values = gradient.working, search.settings, sums[0]
-        fresh, kept, reduction = min(_FRESH, max(64, count // 4)), _KEPT, _REDUCTION
-        mass = magnitude = 0.0
-        window, steps, is_flat = 0, 0, False
+        gram, pacing, values = gradient.working, search.pacing, sums[0]
+        is_exact, mass, magnitude = gram.dtype == np.float64, 0.0, 0.0
+        pacing.restart(count)
         while True:
-            previous = chosen
-            if window:
-                self._window_start = (self._window_start + window) % count
-                previous = np.roll(np.arange(count), -self._window_start)
-            chosen, violation, free, restless = select(
-                part, point, values, previous, fresh, kept, search.levels
-            )
-            if free > _KEPT and self._is_in_spatial_order:
-                # Only neighbours interact, so each stretch of free variables is solved in its turn.
-                fresh, kept, reduction = _WINDOW // 3, _WINDOW, _REDUCTION**2
-                window = _WINDOW * count // free
-            elif free > 1.5 * _KEPT:
-                # Few steps per variable mean that they hardly interact, and need not be kept.
-                kept = _FRESH if steps > 0.7 * len(previous) else 0
-            elif search.is_stiff:  # Each Newton step passes over the whole working set.
-                fresh = min(fresh, max(256, free))
-            self._free = free
+            sizes = pacing.preferred(chosen), pacing.fresh, pacing.kept
+            chosen, violation, free, restless = select(part, point, values, *sizes, search.levels)
+            pacing.see_free(free)
             ending, goal = search.judge(violation, magnitude, enough)
             if ending:
                 return ending, mass, chosen
-            if settings.shrinking and mass and _worth_keeping(free + restless) < 0.7 * count:
+            if search.settings.shrinking and mass and _worth_keeping(free + restless) < 0.7 * count:
                 return Ending.OUTGROWN, mass, chosen
-            tol = max(goal, reduction * violation)
+
+            tol = max(goal, pacing.reduction * violation)
             if is_solved_whole(count, gram.cost):
                 chosen, tol = np.arange(count), goal
             elif count <= 1.25 * len(chosen):
                 chosen, tol = np.arange(count), max(goal, violation / 100)
-            K, limit = self._block(part.rows[chosen]), search.steps_left
-            before = part.beta[chosen]
-            is_stiff = bool(search.is_stiff and (free < _STIFF_FREE or is_flat))
-            method = is_stiff if gram.dtype == np.float64 else None
-            steps = improve(K, chosen, part, point, values, tol, limit, method)
-            search.steps += steps
-            change = part.beta[chosen] - before
+            change = self._improve(part, point, values, chosen, tol)
             moved, change = point[chosen[change != 0]], change[change != 0]
             if not len(moved):
                 return Ending.DONE if violation < 2 * goal else Ending.UNSOUND, mass, chosen
-            if gram.dtype != np.float64 and not abs(change).max() < 1e20:
+            if not (is_exact or abs(change).max() < 1e20):
                 return Ending.UNSOUND, mass, chosen
+
             gradient.add_product(gram, targets[moved], change, targets, sums)
-            mass += abs(change).sum()
-            magnitude = sums[1, point[chosen]].max()
-            # Long steps against a small gradient mean directions of almost no curvature.
-            length = abs(change).max() * K[:: padded(len(chosen)) + 1].mean()
-            beta = part.beta[chosen]
-            free = int(((part.lower[chosen] < beta) & (beta < part.upper[chosen])).sum())
-            is_flat = (
-                length
-                > _STIFF_LENGTH * search.gradient_scale * max(1, 2.4 * free / _STIFF_FREE) ** 2
-            )
-            if is_flat and not search.is_stiff and steps > _STIFF_STEPS * len(chosen):
-                search.is_stiff = True
-                if gram.dtype != np.float64:
-                    return Ending.STIFF, mass, chosen
+            mass, magnitude = mass + abs(change).sum(), sums[1, point[chosen]].max()
+            if pacing.is_stiff and not is_exact:
+                return Ending.STIFF, mass, chosen
+
+    def _improve(
+        self, part: Variables, point: Array, values: Array, chosen: Array, tol: float
+    ) -> Array:
+        """Optimise a working set, and return how far each of its variables moved."""
+        search, K, before = self.search, self._block(part.rows[chosen]), part.beta[chosen]
+        is_stiff = search.pacing.starts_with_newton if K.dtype == np.float64 else None
+        steps = improve(K, chosen, part, point, values, tol, search.steps_left, is_stiff)
+        search.steps += steps
+        beta = part.beta[chosen]
+        free = int(((part.lower[chosen] < beta) & (beta < part.upper[chosen])).sum())
+        length = float(abs(beta - before).max()) * float(K[:: padded(len(chosen)) + 1].mean())
+        search.pacing.see_round(len(chosen), steps, free, length / (search.gradient_scale or 1))
+        return beta - before
