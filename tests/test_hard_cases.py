@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.gaussian_process.kernels import RBF
 
 from kerneltrick import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from tests.problems import (
@@ -349,3 +350,39 @@ def test_time_limit_returns_a_usable_model():
         model = SVC(time_limit=1e-9).fit(X, y)
     assert model.solve_report_.status == "time_limit"
     assert model.score(X, y) > 0.8
+
+
+@pytest.mark.parametrize("model", [SVR(epsilon=0), NuSVR()], ids=repr)
+def test_each_target_has_its_own_scale(model):
+    X, y = task(SVR)
+    Y = np.column_stack([y * 1e-5, np.ones(100), y * 1e3])
+    together = model.fit(X, Y).predict(X)
+    for column, target in enumerate(Y.T):
+        assert_allclose(together[:, column], model.fit(X, target).predict(X), rtol=1e-6)
+
+
+@pytest.mark.parametrize("estimator", REGRESSORS)
+def test_targets_that_differ_only_by_rounding(estimator):
+    X, y = blobs()
+    assert_allclose(estimator().fit(X, np.where(y, 0.3, 0.1 + 0.2)).predict(X), 0.3)
+
+
+def test_parameters_of_a_callable_kernel_are_fitted_state():
+    X, y = blobs()
+    model = SVC(kernel=RBF(1.0)).fit(X, y)
+    expected = model.decision_function(X)
+    assert_array_equal(model.set_params(kernel__length_scale=0.01).decision_function(X), expected)
+
+
+def test_warm_start_to_the_constant_model_leaves_no_residue():
+    X, y = task(SVR, 300)
+    model = SVR(C=3.3, warm_start=True).fit(X, y, sample_weight=np.geomspace(0.1, 9, 300))
+    assert model.set_params(epsilon=5).fit(X, y).support_.size == 0
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@every_estimator
+def test_single_warm_steps_reach_the_optimum(estimator):
+    X, y = task(estimator, 20)
+    model = estimator(warm_start=True, max_iter=1)
+    assert any(model.fit(X, y).solve_report_.violation < 0.01 for _ in range(1000))

@@ -228,3 +228,20 @@ def test_one_warning_names_drowned_columns():
         SVC().fit(X, y)
     assert len(caught) == 1
     SVC().fit(*load_digits(return_X_y=True))  # Rarely lit pixels are not a matter of scale.
+
+
+def test_asymmetric_callable():
+    with pytest.raises(ValueError, match="must be symmetric"):
+        SVC(kernel=lambda A, B: A @ B.T + 3 * A[:, :1]).fit(*blobs())
+
+
+def test_tiny_symmetric_matrix_is_not_called_asymmetric():
+    X, y = blobs()
+    K = (X @ X.T * 1e-25).astype(np.float32)
+    assert SVC(kernel="precomputed", C=1e25).fit(K, y).score(K, y) > 0.8
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_text_column_is_named(frame):
+    with pytest.raises(ValueError, match=r"columns \['town'\].*OneHotEncoder"):
+        SVC().fit(frame({"age": [1.0, 2.0], "town": ["a", "b"]}), [0, 1])

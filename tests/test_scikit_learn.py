@@ -23,8 +23,18 @@ import kerneltrick
 from kerneltrick import SVC, NuSVC
 from tests.problems import ESTIMATORS, blobs, task, values
 
+
+class LargestNuSVC(NuSVC):
+    """Class weights show most at the largest feasible ν, which differs between data sets."""
+
+    def fit(self, X, y):
+        weights = np.bincount(y) * list(self.class_weight.values())
+        self.nu = 2 * weights.min() / (weights.min() + weights.max())
+        return super().fit(X, y)
+
+
 FEASIBLE_NU = {
-    "check_class_weight_classifiers": NuSVC(nu=1.5e-7, gamma=1e-5),
+    "check_class_weight_classifiers": LargestNuSVC(kernel="poly", degree=5, coef0=1),
     "check_sample_weight_equivalence_on_dense_data": NuSVC(nu=0.05),
     "check_sample_weight_equivalence_on_sparse_data": NuSVC(nu=0.05),
 }
@@ -99,3 +109,16 @@ def test_metadata_routing():
         model = SVC().set_fit_request(sample_weight=True).set_score_request(sample_weight=False)
         search = GridSearchCV(model, {"C": [1]}).fit(X, y, sample_weight=np.where(y, 50, 0.02))
     assert_array_equal(search.predict(X), 1)
+
+
+def test_subclass_with_parameters_of_its_own():
+    class Custom(SVC):
+        _parameter_constraints = {**SVC._parameter_constraints, "extra": [int]}  # noqa: RUF012
+
+        def __init__(self, *, kernel="gaussian", extra=1):
+            super().__init__(kernel=kernel)
+            self.extra = extra
+
+    with pytest.raises(ValueError, match="'kernel' parameter of Custom"):
+        Custom().fit(*blobs())
+    assert Custom(kernel="rbf").fit(*blobs()).score(*blobs()) > 0.8

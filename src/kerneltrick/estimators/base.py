@@ -21,7 +21,7 @@ from kerneltrick.kernels import Gaussian, Kernel, Linear, Polynomial, Sigmoid
 from kerneltrick.kernels.standard import Constant
 from kerneltrick.model.expansions import AnyKernel, primal_weights
 from kerneltrick.model.machine import Machine
-from kerneltrick.runtime.arrays import Array, Matrix
+from kerneltrick.runtime.arrays import Array, Matrix, read_only
 from kerneltrick.runtime.memory import cache_bytes
 from kerneltrick.runtime.threads import thread_count
 from kerneltrick.training.dataset import Dataset
@@ -77,7 +77,7 @@ class BaseSVM(BaseEstimator, ABC):
     n_jobs: int | None
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
-        self.__dict__.update({name: arguments[name] for name in self._parameter_constraints})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -147,7 +147,8 @@ class BaseSVM(BaseEstimator, ABC):
 
     def _validate_params(self) -> None:
         """Check those that are not defaults: checking all takes a fifth of a small fit's time."""
-        defaults = type(self).__init__.__kwdefaults__ or {}
+        own = next(kind for kind in type(self).__mro__ if kind.__module__.startswith(__package__))
+        defaults = vars(own)["__init__"].__kwdefaults__
         given = {name: getattr(self, name) for name in self._parameter_constraints}
         changed = {
             name: value for name, value in given.items() if value is not defaults.get(name, self)
@@ -167,7 +168,7 @@ class BaseSVM(BaseEstimator, ABC):
                 )
 
     def _resolved_kernel(self, data: Dataset) -> AnyKernel:
-        if isinstance(self.kernel, Kernel):
+        if hasattr(self.kernel, "set_params"):  # `set_params` must not reach the fitted model.
             return copy.deepcopy(self.kernel)
         if callable(self.kernel) or self.kernel == "precomputed":
             return self.kernel
@@ -198,6 +199,8 @@ class BaseSVM(BaseEstimator, ABC):
         self.n_support_ = machine.class_sizes.astype(np.int32)
         has_vectors = isinstance(machine.kernel, Kernel)
         self.support_vectors_: Any = machine.vectors if has_vectors else np.empty((0, 0))
+        if has_vectors and not sparse.issparse(machine.vectors):
+            self.support_vectors_ = read_only(machine.vectors)  # Predictions use this very memory.
         self.dual_coef_, self.intercept_ = self._public_coef(machine)
         if sparse.issparse(self.support_vectors_):
             self.support_vectors_ = csr(self.support_vectors_)

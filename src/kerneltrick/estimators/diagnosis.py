@@ -67,6 +67,8 @@ def warn_of_ending(estimator: Any, fit: Fit) -> None:
     outcomes = np.concatenate(fit.all_outcomes)
     status = Status(outcomes["status"].max())
     reached = f"The KKT violation is {outcomes['violation'].max():.2g}, and tol is {estimator.tol}."
+    if not fit.outcomes["status"].any():
+        reached = f"This was in a calibration fold. {reached}"
     if fit.tolerance.loosest < estimator.tol:
         reached = f"{reached[:-1]}, or {fit.tolerance.loosest:.2g} at the scale of this problem."
     if status is Status.MAX_ITER:

@@ -71,14 +71,23 @@ def as_matrix(estimator: BaseEstimator, X: Any, reset: bool) -> Matrix:
         if X.shape[1] == estimator.n_features_in_:
             return X  # scikit-learn's checks take longer than predicting a row does.
     is_sparse = sparse.issparse(X)
-    return validate_data(
-        estimator,
-        _canonical(X) if is_sparse else X,
-        reset=reset,
-        accept_sparse="csr",
-        dtype=np.float64 if is_sparse else [np.float64, np.float32],
-        ensure_all_finite=False,
-    )
+    try:
+        return validate_data(
+            estimator,
+            _canonical(X) if is_sparse else X,
+            reset=reset,
+            accept_sparse="csr",
+            dtype=np.float64 if is_sparse else [np.float64, np.float32],
+            ensure_all_finite=False,
+        )
+    except ValueError as error:
+        if "could not convert" in str(error) and hasattr(X, "columns"):
+            text = [name for name in X.columns if np.asarray(X[name]).dtype.kind in "OSU"]
+            raise ValueError(
+                f"X must be numeric, but the columns {text} are not ({error}). Encode them, for "
+                "example with sklearn.preprocessing.OneHotEncoder."
+            ) from error
+        raise
 
 
 def as_features(estimator: BaseEstimator, X: Any, reset: bool, threads: int) -> Matrix:
@@ -103,10 +112,11 @@ def as_kernel_matrix(estimator: BaseEstimator, K: Any, reset: bool, threads: int
     if (row := asymmetry(K, threads)) is not None:
         check_finite(K, "X", threads=threads)
         column = abs(K[row] - K[:, row]).argmax()
-        raise ValueError(
-            f"A precomputed kernel matrix must be symmetric, but X[{row}, {column}] is "
-            f"{K[row, column]:.9g} and X[{column}, {row}] is {K[column, row]:.9g}."
-        )
+        if abs(K[row, column] - K[column, row]) > 1e-6 * abs(K[row]).max():
+            raise ValueError(
+                f"A precomputed kernel matrix must be symmetric, but X[{row}, {column}] is "
+                f"{K[row, column]:.9g} and X[{column}, {row}] is {K[column, row]:.9g}."
+            )
     return K
 
 

@@ -25,6 +25,11 @@ class BaseRegressor(RegressorMixin, BaseSVM):
         self._fit_to(X, y, sample_weight)
         return self
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
     def _prepare(
         self, y: Any, weight: Array, dataset: Callable[..., Dataset]
     ) -> tuple[Dataset, Layout]:

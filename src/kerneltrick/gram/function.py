@@ -49,6 +49,14 @@ class FunctionGram(Gram):
 
     def __init__(self, function: KernelFunction, X: Any) -> None:
         self._function, self._X = function, X
+        rows = np.arange(0, row_count(X), 1 + row_count(X) // 32)
+        K = checked_block(function, take(X, rows), take(X, rows))
+        a, b = np.unravel_index(abs(K - K.T).argmax(), K.shape)
+        if abs(K[a, b] - K[b, a]) > 1e-4 * abs(K).max():
+            raise ValueError(
+                f"A kernel must be symmetric, but it gives {K[a, b]:.9g} for rows {rows[a]} and "
+                f"{rows[b]}, and {K[b, a]:.9g} for rows {rows[b]} and {rows[a]}."
+            )
 
     def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
         step = max(1, BLOCK_VALUES // max(1, len(sources)))

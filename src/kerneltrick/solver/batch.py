@@ -108,7 +108,7 @@ class _Batch:
         base, settings = self.family[0], self.settings
         offsets = base.offsets[first : last + 1] - base.offsets[first]
         blocks = self.blocks.squares(base.variables.rows[base.span(first, last)], offsets)
-        tol, limit = settings.tolerance.tightest, settings.max_steps
+        tol, limit = settings.tolerance.tightest * settings.scales, settings.max_steps
         for member, (problems, out) in enumerate(zip(self.family, self.solutions, strict=True)):
             if member:
                 self._start_variant(member, first, last)
@@ -119,7 +119,7 @@ class _Batch:
                 stop_if_cancelled()
                 done = solve_whole(rest, problems, done, last, tol, limit, out)
             outcomes = out.outcomes[first:last]
-            failed = ~(outcomes["violation"] + outcomes["noise"] <= tol)
+            failed = ~(outcomes["violation"] + outcomes["noise"] <= tol[first:last])
             if failed.any():
                 scale = np.ptp(problems.variables.linear[problems.span(first, last)]) or np.inf
                 is_swamped = ~(outcomes["noise"] < scale)
@@ -143,9 +143,7 @@ class _Batch:
         def solve_member(member: int, gradient: Gradient) -> None:
             out = self.solutions[member]
             variables = self.family[member].variables.at(place)._replace(beta=out.beta[place])
-            search = Search(
-                variables, point, gradient, settings, Pacing(order is not None), -1 - index
-            )
+            search = Search(variables, point, gradient, settings, Pacing(order is not None), index)
             search.steps = int(out.outcomes[index]["steps"])
             gradient.kernel_values = int(out.outcomes[index]["kernel_values"])
             stays = is_resident and gradient.working is working

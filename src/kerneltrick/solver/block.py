@@ -116,7 +116,7 @@ def _refresh(K: Array, size: int, variables: Variables, values: Array, g: Array)
 
 @jit
 def solve_whole(
-    blocks: Array, problems: Problems, first: int, last: int, tol: float, limit: int, out: Solutions
+    blocks: Array, problems: Problems, first: int, last: int, tol: Array, limit: int, out: Solutions
 ) -> int:
     """Solve small problems from their whole float64 `blocks`, starting at `out.beta`.
 
@@ -131,7 +131,7 @@ def solve_whole(
         at += len(K)
         part = Variables(rows[a:b], linear[a:b], lower[a:b], upper[a:b], group[a:b], out.beta[a:b])
         noise = _refresh(K, size, part, values, g)
-        steps = _optimise(K, size, g, part, max(0.9 * tol, noise), limit, False)
+        steps = _optimise(K, size, g, part, max(0.9 * tol[index], noise), limit, False)
         noise = _refresh(K, size, part, values, g)
         free = _free_count(part)
         if steps < limit and free <= _POLISHED_FREE:
@@ -139,7 +139,7 @@ def solve_whole(
             steps += newton(K, size, g, part, noise / 4, limit - steps, free + 1, budget)[0]
             noise = _refresh(K, size, part, values, g)
             steps += _optimise(
-                K, size, g, part, max(0.9 * tol, noise), min(size, limit - steps), False
+                K, size, g, part, max(0.9 * tol[index], noise), min(size, limit - steps), False
             )
             noise = _refresh(K, size, part, values, g)
         assess(values, part, out.outcomes, index)

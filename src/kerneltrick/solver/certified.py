@@ -42,7 +42,7 @@ def solve_certified(search: Search, descent: Descent) -> Any:
         is_checked = status is not Status.TIME_LIMIT and _check(search, outcomes, is_last)
         assess(gradient.values[search.point], search.variables, outcomes, 0)
         violation, noise, levels = outcome["violation"], outcome["noise"], outcome["levels"]
-        goal = target(search.settings.tolerance, levels[0], levels[1])
+        goal = target(search.tolerance, levels[0], levels[1])
         if is_checked and violation + noise <= goal:
             status = Status.CONVERGED
         elif is_checked and not status:
@@ -101,7 +101,7 @@ def _check(search: Search, outcomes: Array, is_last: bool) -> bool:
     points = np.flatnonzero(_wake_those_in_doubt(search, coef))
     assess(gradient.values[search.point], search.variables, outcomes, 0)
     violation, levels = outcomes[0]["violation"], outcomes[0]["levels"]
-    goal = target(search.settings.tolerance, levels[0], levels[1])
+    goal = target(search.tolerance, levels[0], levels[1])
     if violation > goal and not is_last:
         error = gradient.error[points].max(initial=0)
         is_rough = gradient.working.dtype != np.float64

@@ -11,7 +11,7 @@ from kerneltrick.runtime.arrays import Array
 from kerneltrick.solver.gradient import Gradient
 from kerneltrick.solver.optimality import target
 from kerneltrick.solver.pacing import Pacing
-from kerneltrick.solver.problem import Settings, Status, Variables
+from kerneltrick.solver.problem import Settings, Status, Tolerance, Variables
 
 EPSILON = float(np.finfo(np.float64).eps)
 _PATIENCE, _PATIENCE_PER_VARIABLE = 10**7, 2 * 10**4
@@ -41,10 +41,11 @@ class Search:
         gradient: Gradient,
         settings: Settings,
         pacing: Pacing,
-        job: int,
+        index: int,
     ) -> None:
         self.variables, self.point, self.gradient = variables, point, gradient
-        self.settings, self.pacing, self._job = settings, pacing, job
+        self.settings, self.pacing, self._job = settings, pacing, -1 - index
+        self.tolerance = Tolerance(*(tol * settings.scales[index] for tol in settings.tolerance))
         self.steps = 0
         self.levels = np.zeros(1 + int(variables.group.max()))
         low, high = float(variables.linear.min()), float(variables.linear.max())
@@ -79,7 +80,7 @@ class Search:
         self, violation: float, magnitude: float, enough: float
     ) -> tuple[Ending | None, float]:
         """Whether to stop, and the violation to reach, given the size of the terms of Kβ."""
-        goal = self.tightening * target(self.settings.tolerance, self.levels[0], self.levels[-1])
+        goal = self.tightening * target(self.tolerance, self.levels[0], self.levels[-1])
         is_exact = self.gradient.working.dtype.itemsize == 8
         noise = magnitude * (4 * EPSILON if is_exact else 5e-7)
         goal = max(goal, enough, self.noise, 4 * EPSILON * abs(self.levels[0]), is_exact * noise)

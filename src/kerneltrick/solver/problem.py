@@ -59,6 +59,8 @@ class Tolerance(NamedTuple):
 @dataclass(frozen=True)
 class Settings:
     tolerance: Tolerance
+    scales: Array
+    """For each problem, a factor on the tolerance."""
     threads: int = 1
     cache_bytes: int = 0
     shrinking: bool = True

@@ -68,7 +68,7 @@ class ShrinkingDescent(Descent):
 
     def resume(self, violation: float) -> Ending:
         enough = violation / 50  # Sleeping rows may yet upset more exact work.
-        is_worthwhile = enough > 5 * self.search.settings.tolerance.loosest
+        is_worthwhile = enough > 5 * self.search.tolerance.loosest
         return self._descend(enough * is_worthwhile, shrinks_first=True)
 
     def _nearest(self, part: Variables, point: Array, values: Array) -> Array:

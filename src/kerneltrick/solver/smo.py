@@ -109,7 +109,8 @@ def smo(
             halves[v] = K[slots[v] * size + v] / 2
             _set_bars(bars, size, variables, v)
 
-    i_at = j_at = c = taken = settled = 0
+    i_at = j_at = taken = settled = 0
+    c = int(violation > top - bottom)  # The worse group goes first.
     step = origin = other_origin = 0.0
     while settled < groups:
         at = 2 * size * c

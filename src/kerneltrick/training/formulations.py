@@ -37,7 +37,7 @@ class Formulation:
     def tolerance(self, tol: float, weight: Array, spread: Callable[[], float]) -> Tolerance:
         """`tol`, tightened where the gradient's own scale is small.
 
-        `spread()` is the variance of the rows in feature space, or a regressor's range of targets.
+        `spread()` is the variance of the rows in feature space.
         """
         return Tolerance(tol, tol)
 
@@ -114,10 +114,6 @@ class OneClass(Formulation):
 class _Regression(Formulation):
     infeasibility = "cannot all be fitted within epsilon"
 
-    def tolerance(self, tol: float, weight: Array, spread: Callable[[], float]) -> Tolerance:
-        tol *= min(1.0, spread()) or 1.0
-        return Tolerance(tol, tol)
-
 
 @dataclass(frozen=True)
 class EpsilonRegression(_Regression):
@@ -142,8 +138,7 @@ class NuRegression(_Regression):
 
     def tolerance(self, tol: float, weight: Array, spread: Callable[[], float]) -> Tolerance:
         # If the tube closes, a row's two variables overlap, and their violations add up.
-        loosest = super().tolerance(tol, weight, spread).loosest
-        return Tolerance(loosest, loosest / 4)
+        return Tolerance(tol, tol / 4)
 
     def check(self, weight: Array, name_of: Callable[[int], str]) -> None:
         if math.isinf(self.C):

@@ -22,6 +22,8 @@ class Layout:
     """The decision function that each problem gives."""
     default_intercept: Array
     """For every decision function: what one without a problem is."""
+    scales: Array
+    """For each problem: the range of its targets if that is under 1, or else 1."""
 
     def weight_by_sign(self, weight: Array) -> Array:
         """Each problem's total of a weight per variable: positive ones, then negative ones."""
@@ -48,13 +50,16 @@ def pair_layout(classes: Array, class_weight: Array, present: Array, rows: Array
     factor, offsets = class_weight[sides][side], offsets_of(sizes)[::2].copy()
     # A class without weight loses every vote against one that has some.
     default = present[first].astype(float) - present[second]
-    return Layout(side >> 1, sample, sign, sign, factor, offsets, functions, default)
+    return Layout(
+        side >> 1, sample, sign, sign, factor, offsets, functions, default, np.ones(len(functions))
+    )
 
 
 def target_layout(targets: Array, signs: tuple[float, ...]) -> Layout:
     """A problem for each column of `targets`, with a variable of each sign on every sample."""
     samples, count = targets.shape
     size = samples * len(signs)
+    extent = targets.max(axis=0) - targets.min(axis=0)
     problem, place = np.divmod(np.arange(count * size), size)
     return Layout(
         problem=problem,
@@ -65,4 +70,5 @@ def target_layout(targets: Array, signs: tuple[float, ...]) -> Layout:
         offsets=np.arange(count + 1) * size,
         functions=np.arange(count),
         default_intercept=np.zeros(count),
+        scales=np.where(extent > 1e-12 * abs(targets[0]), np.minimum(extent, 1), 1),
     )

@@ -29,6 +29,7 @@ from kerneltrick.training.dataset import OVERFLOW, Dataset
 from kerneltrick.training.formulations import Formulation
 from kerneltrick.training.layouts import Layout
 from kerneltrick.training.samples import shared_out
+from kerneltrick.training.warm_start import Memory
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Fit:
     machine: Machine
     formulation: Formulation
     tolerance: Tolerance
-    rows: int
+    memory: Memory
     functions: Array
     """The decision functions that had a problem to solve."""
     all_outcomes: list[Array]
@@ -113,29 +114,7 @@ class Trainer:
             make_feasible(problems, totals)
         return problems
 
-    def _start_from(self, previous: Fit | None) -> Array | None:
-        """β of an earlier fit of the same shape, grown with C if its box was what held it back."""
-        layout, samples = self.layout, self.data.samples
-        if previous is None or previous.rows != len(samples.row_weight):
-            return None
-        if not np.array_equal(previous.functions, layout.functions):
-            return None
-        ratio = self.formulation.C / previous.formulation.C
-        was_held = previous.outcomes["gain"] > 1.05 * previous.outcomes["curvature"]
-        growth = np.where(was_held & (0 < ratio < math.inf), ratio, 1) / previous.factors
-        machine, count = previous.machine, len(self.data.weight)
-        sample_of = np.full(previous.rows, -1)
-        sample_of[samples.members] = np.arange(count).repeat(np.diff(samples.offsets))
-        coef = machine.terms.matrix(len(machine.support))[layout.functions].tocoo()
-        sample = sample_of[machine.support[coef.col]]
-        known = sample >= 0
-        entries = coef.data[known], (coef.row[known], sample[known])
-        by_sample = type(coef)(entries, shape=(len(growth), count)).tocsr()
-        return by_sample[layout.problem, layout.sample] * growth[layout.problem]
-
     def _spread(self, gram: Gram) -> float:
-        if self.data.targets.any():
-            return float(np.ptp(self.data.targets, axis=0).min())
         rows = self.data.gram_rows[:: 1 + len(self.data.gram_rows) // 64].copy()
         K = np.empty((len(rows), len(rows)))
         gram.square(rows, K, 1)
@@ -153,13 +132,15 @@ class Trainer:
         formulation.check(self.weight, lambda problem: name_of(layout.functions[problem]))
         gram, shift = data.gram(self.kernel, formulation.sums_to_zero)
         tolerance = formulation.tolerance(options.tol, self.weight, lambda: self._spread(gram))
-        problems, folds = self._problems(data.weight, self._start_from(previous)), []
+        start = previous.memory.start(layout, data.samples, formulation.C) if previous else None
+        problems, folds = self._problems(data.weight, start), []
         if calibration_seed is not None:
             training, scoring = fold_weights(data.samples, data.row_classes, calibration_seed)
             folds = [self._problems(weight) for weight in training]
         with progress_bar(problems.size, options.verbose) as progress:
             settings = Settings(
                 tolerance,
+                layout.scales,
                 data.threads,
                 options.cache_bytes,
                 options.shrinking,
@@ -179,16 +160,18 @@ class Trainer:
         machine = self._machine(solution.beta, factors, intercept)
         if folds:
             machine.calibration = self._calibration(fold_solutions, scoring, tolerance)
-        outcomes, rows = (
-            [each.outcomes for each in (solution, *fold_solutions)],
-            len(data.row_classes),
-        )
-        return Fit(machine, formulation, tolerance, rows, layout.functions, outcomes, factors)
+        outcomes = [each.outcomes for each in (solution, *fold_solutions)]
+        loosest = tolerance._replace(loosest=tolerance.loosest * layout.scales.min())
+        memory = Memory.of(solution, layout, data.samples, formulation.C)
+        return Fit(machine, formulation, loosest, memory, layout.functions, outcomes, factors)
 
     def _machine(self, beta: Array, factors: Array, intercept: Array) -> Machine:
         data, layout = self.data, self.layout
         if len(layout.sample) > 1 and layout.sample[0] == layout.sample[1]:
-            beta = np.column_stack([beta[::2] + beta[1::2], np.zeros(len(beta) // 2)]).ravel()
+            net = (beta[::2] + beta[1::2]).reshape(len(factors), -1)
+            # As they sum to zero, coefficients that are all of one sign are rounding residue.
+            net[(net.min(axis=1) >= 0) | (net.max(axis=1) <= 0)] = 0
+            beta = np.column_stack([net.ravel(), np.zeros(net.size)]).ravel()
         used = np.flatnonzero(beta)
         unit = self.formulation.C * layout.factor[used]
         source, rows, coef = shared_out(data.samples, layout.sample[used], beta[used], unit)
