@@ -22,7 +22,7 @@ WIDEN = "import kerneltrick.runtime.simd as simd; simd.REGISTER_BYTES, simd.REGI
 def test_on_another_processor(target, tmp_path):
     if target == "avx2" and not HAS_AVX2:
         pytest.skip("this processor cannot run AVX2")
-    selection = "test_tiles or test_every_path or boundary or narrow or ill_conditioned"
+    selection = "test_tiles or by_tiles or test_every_path or boundary or narrow or ill_conditioned"
     arguments = ["-q", "-p", "no:cacheprovider", "tests", "-k", selection]
     code = WIDEN * (target == "avx512 shapes") + f"import pytest; exit(pytest.main({arguments}))"
     result = subprocess.run(

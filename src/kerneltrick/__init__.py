@@ -14,17 +14,22 @@ if TYPE_CHECKING:
     from kerneltrick.estimators.diagnosis import SolveReport
     from kerneltrick.estimators.outliers import OneClassSVM
     from kerneltrick.estimators.regressors import SVR, NuSVR
+    from kerneltrick.kernels import check_kernel
+    from kerneltrick.tuning.searches import SVCCV, SVRCV
 
 __version__ = "0.1.0"
 __all__ = [
     "SVC",
+    "SVCCV",
     "SVR",
+    "SVRCV",
     "LinearSVC",
     "LinearSVR",
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
     "SolveReport",
+    "check_kernel",
     "kernels",
     "l1_min_c",
 ]
@@ -37,6 +42,9 @@ _HOMES = {
     "NuSVR": "kerneltrick.estimators.regressors",
     "OneClassSVM": "kerneltrick.estimators.outliers",
     "SolveReport": "kerneltrick.estimators.diagnosis",
+    "SVCCV": "kerneltrick.tuning.searches",
+    "SVRCV": "kerneltrick.tuning.searches",
+    "check_kernel": "kerneltrick.kernels",
     "LinearSVC": "sklearn.svm",
     "LinearSVR": "sklearn.svm",
     "l1_min_c": "sklearn.svm",

@@ -4,7 +4,6 @@ import copy
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -13,15 +12,14 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kerneltrick.estimators import diagnosis, inputs
-from kerneltrick.gram.function import row_count
-from kerneltrick.kernels import Gaussian, Kernel, Linear, Polynomial, Sigmoid
-from kerneltrick.kernels.standard import Constant
+from kerneltrick.kernels import Constant, Gaussian, Kernel, Linear, Polynomial, Sigmoid
+from kerneltrick.kernels.base import as_table
 from kerneltrick.model.expansions import AnyKernel, primal_weights
 from kerneltrick.model.machine import Machine
-from kerneltrick.runtime.arrays import Array, Matrix, read_only
+from kerneltrick.runtime.arrays import Array, Matrix, read_only, row_count
 from kerneltrick.runtime.memory import cache_bytes
 from kerneltrick.runtime.threads import thread_count
 from kerneltrick.training.dataset import Dataset
@@ -91,11 +89,12 @@ class BaseSVM(BaseEstimator, ABC):
     @abstractmethod
     def _formulation(self) -> Formulation: ...
 
+    def _labels(self, y: Any, rows: int) -> dict[str, Array]:
+        """The checked y, as a `Dataset` takes it."""
+        return {}
+
     @abstractmethod
-    def _prepare(
-        self, y: Any, weight: Array, dataset: Callable[..., Dataset]
-    ) -> tuple[Dataset, Layout]:
-        """Check y, make the `dataset(classes=..., targets=...)`, and lay out its problems."""
+    def _layout(self, data: Dataset) -> Layout: ...
 
     def _train(self, trainer: Trainer, options: Options, previous: Fit | None) -> Fit:
         return trainer.train(options, previous=previous)
@@ -106,42 +105,45 @@ class BaseSVM(BaseEstimator, ABC):
         coef[machine.terms.owners(), machine.terms.positions] = machine.terms.coef
         return coef, machine.intercept.copy()
 
+    def _dataset(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
+        """Check the parameters and the input, and record the input's form."""
+        self._validate_params()
+        threads = thread_count(self.n_jobs)
+        is_matrix = sparse.issparse(X) and get_config().get("sparse_interface") != "sparray"
+        self._sparse_type = sparse.csr_matrix if is_matrix else sparse.csr_array
+        X = self._checked(X, self.kernel, True, threads)
+        has_features = self.kernel != "precomputed" and not _takes_objects(self.kernel)
+        if has_features and not sparse.issparse(X):
+            X = np.ascontiguousarray(X, dtype=np.float64)
+        weight = inputs.as_weights(sample_weight, row_count(X))
+        self.shape_fit_ = getattr(X, "shape", (len(weight),))
+        return Dataset(X, has_features, weight, threads, **self._labels(y, len(weight)))
+
+    def _fit_on(self, data: Dataset, previous: Fit | None, started: float) -> Fit:
+        options = Options(
+            tol=float(self.tol),
+            cache_bytes=cache_bytes(self.cache_size),
+            shrinking=bool(self.shrinking),
+            max_steps=2**62 if self.max_iter < 0 else min(int(self.max_iter), 2**62),
+            deadline=started + (self.time_limit or math.inf),
+            verbose=bool(self.verbose),
+        )
+        layout = self._layout(data)
+        trainer = Trainer(data, self._resolved_kernel(data), self._formulation(), layout)
+        self._adopt(self._train(trainer, options, previous))
+        return self._fit
+
     def _fit_to(self, X: Any, y: Any, sample_weight: Any) -> None:
         started, before = time.monotonic(), dict(vars(self))
         try:
-            self._validate_params()
-            self._check_kernel_parameters()
-            threads = thread_count(self.n_jobs)
-            is_sparse_matrix = (
-                sparse.issparse(X) and get_config().get("sparse_interface") != "sparray"
-            )
-            X = self._checked(X, self.kernel, True, threads)
-            has_features = self.kernel != "precomputed" and not _is_function(self.kernel)
-            if has_features and not sparse.issparse(X):
-                X = np.ascontiguousarray(X, dtype=np.float64)
-            weight = inputs.as_weights(sample_weight, row_count(X))
-            data, layout = self._prepare(
-                y, weight, lambda **labels: Dataset(X, has_features, weight, threads, **labels)
-            )
-            kernel = self._resolved_kernel(data)
-            options = Options(
-                tol=float(self.tol),
-                cache_bytes=cache_bytes(self.cache_size),
-                shrinking=bool(self.shrinking),
-                max_steps=2**62 if self.max_iter < 0 else min(int(self.max_iter), 2**62),
-                deadline=started + (self.time_limit or math.inf),
-                verbose=bool(self.verbose),
-            )
-            previous = before.get("_fit") if self.warm_start else None
-            fit = self._train(Trainer(data, kernel, self._formulation(), layout), options, previous)
-            self.shape_fit_ = getattr(X, "shape", (len(weight),))
-            self._adopt(fit, sparse.csr_matrix if is_sparse_matrix else sparse.csr_array)
+            data = self._dataset(X, y, sample_weight)
+            fit = self._fit_on(data, before.get("_fit") if self.warm_start else None, started)
         except BaseException:
             # A fit that fails or is interrupted leaves the last model whole.
             self.__dict__.clear()
             self.__dict__.update(before)
             raise
-        diagnosis.warn_of_scales(self, data, kernel)
+        diagnosis.warn_of_scales(self, data, fit.machine.kernel)
         diagnosis.warn_of_ending(self, fit)
         diagnosis.warn_of_degeneracy(fit)
 
@@ -154,6 +156,7 @@ class BaseSVM(BaseEstimator, ABC):
             name: value for name, value in given.items() if value is not defaults.get(name, self)
         }
         validate_parameter_constraints(self._parameter_constraints, changed, type(self).__name__)
+        self._check_kernel_parameters()
 
     def _check_kernel_parameters(self) -> None:
         if not isinstance(self.kernel, Kernel):
@@ -168,6 +171,10 @@ class BaseSVM(BaseEstimator, ABC):
                 )
 
     def _resolved_kernel(self, data: Dataset) -> AnyKernel:
+        if isinstance(self.kernel, Kernel):
+            kernel = self.kernel.bound(getattr(self, "feature_names_in_", None))
+            kernel.validate(data.X)
+            return kernel
         if hasattr(self.kernel, "set_params"):  # `set_params` must not reach the fitted model.
             return copy.deepcopy(self.kernel)
         if callable(self.kernel) or self.kernel == "precomputed":
@@ -181,19 +188,25 @@ class BaseSVM(BaseEstimator, ABC):
         return _named_kernel(self.kernel, int(self.degree), gamma, float(self.coef0))
 
     def _checked(self, X: Any, kernel: Any, reset: bool, threads: int) -> Any:
-        if _is_function(kernel):
+        if _takes_objects(kernel):
             for name in ("n_features_in_", "feature_names_in_") if reset else ():
                 self.__dict__.pop(name, None)
-            return inputs.as_objects(X)
+            if not isinstance(kernel, Kernel):
+                return inputs.as_objects(X)
+            table = as_table(X)
+            validate_data(
+                self, X if hasattr(X, "columns") else table, reset=reset, skip_check_array=True
+            )
+            return table
         is_precomputed = isinstance(kernel, str) and kernel == "precomputed"
         check = inputs.as_kernel_matrix if is_precomputed else inputs.as_features
         return check(self, X, reset, threads)
 
-    def _adopt(self, fit: Fit, csr: Callable[..., Any]) -> None:
-        machine = fit.machine
+    def _adopt(self, fit: Fit) -> None:
+        machine, csr = fit.machine, self._sparse_type
         self._fit = fit
         self.kernel_ = (
-            copy.copy(machine.kernel) if isinstance(machine.kernel, Kernel) else machine.kernel
+            machine.kernel.bound(None) if isinstance(machine.kernel, Kernel) else machine.kernel
         )
         self.support_ = machine.support.astype(np.int32)
         self.n_support_ = machine.class_sizes.astype(np.int32)
@@ -221,7 +234,10 @@ class BaseSVM(BaseEstimator, ABC):
         """X, checked against the fitted state, and the threads to use on it."""
         kernel = self._machine.kernel
         threads = 1 if getattr(X, "shape", ())[:1] == (1,) else thread_count(self.n_jobs)
-        return self._checked(X, kernel, False, threads), threads
+        X = self._checked(X, kernel, False, threads)
+        if isinstance(kernel, Kernel):
+            kernel.validate(X)
+        return X, threads
 
     @property
     def coef_(self) -> Matrix:
@@ -242,5 +258,5 @@ class BaseSVM(BaseEstimator, ABC):
         return -1 if len(self._machine.class_sizes) == 2 else 1
 
 
-def _is_function(kernel: Any) -> bool:
-    return callable(kernel) and not isinstance(kernel, Kernel)
+def _takes_objects(kernel: Any) -> bool:
+    return kernel.takes_text if isinstance(kernel, Kernel) else callable(kernel)

@@ -1,7 +1,6 @@
 """SVC and NuSVC."""
 
 import math
-from collections.abc import Callable
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -76,20 +75,20 @@ class BaseClassifier(TextbookAttributes, ClassifierMixin, BaseSVM):
     def _wants_probabilities(self) -> bool:
         return self.probability != "deprecated" and bool(self.probability)
 
-    def _prepare(
-        self, y: Any, weight: Array, dataset: Callable[..., Dataset]
-    ) -> tuple[Dataset, Layout]:
-        self.classes_, classes = inputs.as_labels(self, y, len(weight))
+    def _labels(self, y: Any, rows: int) -> dict[str, Array]:
+        self.classes_, classes = inputs.as_labels(self, y, rows)
         if len(self.classes_) < 2:
             raise ValueError("The number of classes has to be greater than one; got 1 class.")
-        totals = np.bincount(classes, weight)
+        return {"classes": classes}
+
+    def _layout(self, data: Dataset) -> Layout:
+        totals = np.bincount(data.classes, data.weight, len(self.classes_))
         self.class_weight_ = _class_weights(self.class_weight, self.classes_, totals)
         present = totals * self.class_weight_ > 0
         if np.count_nonzero(present) < 2:
             raise ValueError(self._ONE_CLASS_LEFT)
-        data = dataset(classes=classes)
         rows = data.gram_rows if data.features is None else None
-        return data, pair_layout(data.classes, self.class_weight_, present, rows)
+        return pair_layout(data.classes, self.class_weight_, present, rows)
 
     _ONE_CLASS_LEFT = (
         "Invalid input - all samples with positive weights belong to the same class. At least two "
@@ -113,8 +112,8 @@ class BaseClassifier(TextbookAttributes, ClassifierMixin, BaseSVM):
             machine.terms, machine.class_sizes
         ), sign * machine.intercept + 0.0
 
-    def _adopt(self, fit: Fit, csr: Callable[..., Any]) -> None:
-        super()._adopt(fit, csr)
+    def _adopt(self, fit: Fit) -> None:
+        super()._adopt(fit)
         self.n_iter_ = np.zeros(len(self.intercept_), np.int32)
         self.n_iter_[fit.functions] = np.minimum(fit.outcomes["steps"], 2**31 - 1)
         calibration = fit.machine.calibration

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from kerneltrick.kernels import Kernel, Linear
+from kerneltrick.kernels import Kernel
+from kerneltrick.kernels.standard import MetricItself
 from kerneltrick.solver.problem import Status
 from kerneltrick.training.dataset import Dataset
 from kerneltrick.training.formulations import NuClassification
@@ -119,7 +120,7 @@ def warn_of_degeneracy(fit: Fit) -> None:
 
 
 def warn_of_scales(estimator: Any, data: Dataset, kernel: Any) -> None:
-    if not isinstance(kernel, Kernel) or isinstance(kernel, Linear):
+    if not (isinstance(kernel, Kernel) and kernel.is_plain) or isinstance(kernel, MetricItself):
         return
     if (found := data.statistics.dwarfed()) is None:
         return

@@ -34,7 +34,7 @@ n_jobs : int, optional
     Threads. By default all usable cores, within `OMP_NUM_THREADS` and joblib's share.""",
     "classifier_parameters": """\
 probability : bool, default=False
-    Whether to calibrate `predict_proba`, by Platt scaling on five folds.
+    Whether to calibrate `predict_proba`, by Platt scaling on held-out rows.
 class_weight : dict or "balanced", optional
     A factor on each class's sample weights. "balanced" equalises their totals.
 decision_function_shape : {"ovr", "ovo"}, default="ovr"

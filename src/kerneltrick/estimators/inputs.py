@@ -14,7 +14,7 @@ from kerneltrick.runtime.threads import for_ranges
 
 
 def _canonical(X: Any) -> Any:
-    """CSR in float64 with sorted, distinct, non-zero entries. The caller's arrays are only read."""
+    """CSR with sorted, distinct, non-zero entries. The caller's arrays are only read."""
     if X.ndim != 2:
         raise ValueError(f"X must have shape (rows, features), not {X.shape}. Reshape your data.")
     X = X.tocsr()
@@ -64,17 +64,21 @@ def check_finite(X: Matrix, name: str, columns: Array | None = None, threads: in
 
 def as_matrix(estimator: BaseEstimator, X: Any, reset: bool) -> Matrix:
     """X as a numeric array or canonical CSR, with its columns recorded or checked."""
-    is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub"
+    is_sparse = sparse.issparse(X)
+    X = _canonical(X) if is_sparse else X
+    is_numeric = (
+        X.dtype == np.float64 if is_sparse else type(X) is np.ndarray and X.dtype.kind in "fiub"
+    )
+    is_plain = is_numeric and X.ndim == 2 and all(X.shape)
     if is_plain and not hasattr(estimator, "feature_names_in_"):
         if reset:
             estimator.n_features_in_ = X.shape[1]
         if X.shape[1] == estimator.n_features_in_:
             return X  # scikit-learn's checks take longer than predicting a row does.
-    is_sparse = sparse.issparse(X)
     try:
         return validate_data(
             estimator,
-            _canonical(X) if is_sparse else X,
+            X,
             reset=reset,
             accept_sparse="csr",
             dtype=np.float64 if is_sparse else [np.float64, np.float32],
@@ -196,6 +200,6 @@ def as_weights(sample_weight: Any, rows: int) -> Array:
             f"sample_weight is negative for {np.count_nonzero(weight < 0)} rows, the first "
             f"being row {(weight < 0).argmax()}. They are left out.",
             UserWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
     return np.maximum(weight, 0)

@@ -1,6 +1,5 @@
 """OneClassSVM."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -68,14 +67,11 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     def _formulation(self) -> Formulation:
         return OneClass(float(self.nu))
 
-    def _prepare(
-        self, y: Any, weight: Array, dataset: Callable[..., Dataset]
-    ) -> tuple[Dataset, Layout]:
-        data = dataset()
-        return data, target_layout(data.targets, signs=(1.0,))
+    def _layout(self, data: Dataset) -> Layout:
+        return target_layout(data.targets, signs=(1.0,))
 
-    def _adopt(self, fit: Fit, csr: Callable[..., Any]) -> None:
-        super()._adopt(fit, csr)
+    def _adopt(self, fit: Fit) -> None:
+        super()._adopt(fit)
         self.offset_ = -self.intercept_
 
     def decision_function(self, X: Any) -> Array:

@@ -1,6 +1,5 @@
 """SVR and NuSVR."""
 
-from collections.abc import Callable
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -30,11 +29,11 @@ class BaseRegressor(RegressorMixin, BaseSVM):
         tags.target_tags.multi_output = True
         return tags
 
-    def _prepare(
-        self, y: Any, weight: Array, dataset: Callable[..., Dataset]
-    ) -> tuple[Dataset, Layout]:
-        data = dataset(targets=inputs.as_targets(self, y, len(weight)))
-        return data, target_layout(data.targets, signs=(1.0, -1.0))
+    def _labels(self, y: Any, rows: int) -> dict[str, Array]:
+        return {"targets": inputs.as_targets(self, y, rows)}
+
+    def _layout(self, data: Dataset) -> Layout:
+        return target_layout(data.targets, signs=(1.0, -1.0))
 
     def predict(self, X: Any) -> Array:
         """Predictions in float64, of shape (n,), or (n, targets) for several targets."""

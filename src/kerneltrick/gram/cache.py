@@ -135,6 +135,19 @@ class CachedGram(Gram):
         return self._inner.lengths(rows)
 
 
+class BlockGram(Gram):
+    """A Gram matrix whose products go through its blocks, which are therefore worth caching."""
+
+    def add_product(
+        self, sources: Array, coef: Array, targets: Array, out: Array, threads: int
+    ) -> None:
+        without_room = CachedGram(self, np.union1d(sources, targets), 0)
+        without_room.add_product(sources, coef, targets, out, threads)
+
+    def caching(self, rows: Array, budget: int) -> Gram:
+        return CachedGram(self, rows, budget)
+
+
 @jit
 def _assemble(
     store: Array,

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from kerneltrick.gram.base import Gram
-from kerneltrick.gram.rows import Rows, rows_of, squared_norms
+from kerneltrick.gram.rows import Rows, norms_of, rows_of
 from kerneltrick.gram.tiled import TiledGram
 from kerneltrick.kernels import Linear
 from kerneltrick.runtime.arrays import Array, Matrix
@@ -64,7 +64,7 @@ class LinearGram(Gram):
     def __init__(self, X: Matrix, threads: int) -> None:
         self._tiled = TiledGram(Linear(), X, threads)
         self._rows = rows_of(X)
-        self._lengths = np.sqrt(squared_norms(self._rows, threads))
+        self._lengths = np.sqrt(norms_of(self._rows, 2, threads))
         self.cost, self.largest_value = self._tiled.cost, self._tiled.largest_value
 
     def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:

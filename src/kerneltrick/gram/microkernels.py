@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 import kerneltrick.runtime.elementary  # noqa: F401
+from kerneltrick.kernels.metrics import Metric
 from kerneltrick.runtime.simd import (
     REGISTER_BYTES,
     REGISTERS,
@@ -35,16 +36,25 @@ _STREAM_REGISTERS = 4
 
 
 class Method(enum.Enum):
-    """How a metric is computed."""
+    """How a squared distance is computed. Any other metric says how itself."""
 
-    PRODUCT = enum.auto()
     EXPANSION = enum.auto()
     """‖x‖² + ‖z‖² - 2 x·z: as cheap as a product, but it cancels when the norms are large."""
     DIFFERENCE = enum.auto()
     """Σ (x - z)², for dense rows."""
 
 
-def _dense(method: Method, tile: Any, width: int, *arguments: Any) -> None:
+def _with_term(method: Method | Metric, total: Any, x: Any, z: Any) -> Any:
+    if isinstance(method, Metric) and method.term:
+        return total + method.term(z.like(x), z)
+    return fma(z - x, z - x, total) if method is Method.DIFFERENCE else fma(z, x, total)
+
+
+def _counts_zeros(method: Method | Metric) -> bool:
+    return isinstance(method, Metric) and method.is_distance
+
+
+def _dense(method: Method | Metric, tile: Any, width: int, *arguments: Any) -> None:
     values, _, starts, _, features, sources, count, panel, finish = arguments
     lanes = min(width, _TILE_REGISTERS * tile.lanes)
     for first in steps(0, count, _TILE_ROWS):
@@ -55,24 +65,25 @@ def _dense(method: Method, tile: Any, width: int, *arguments: Any) -> None:
             for k in steps(0, features):
                 z = panel.load(lane * features + k * lanes, lanes)
                 for row, total in zip(rows, sums, strict=True):
-                    x, y = (z - row[k],) * 2 if method is Method.DIFFERENCE else (z, row[k])
-                    total.value = fma(x, y, total.value)
+                    total.value = _with_term(method, total.value, row[k], z)
             for i, (member, total) in enumerate(zip(members, sums, strict=True)):
                 tile[(first + i) * width + lane] = finish(total.value, member, lane)
 
 
-def _sparse(method: Method, tile: Any, width: int, *arguments: Any) -> None:
+def _sparse(method: Method | Metric, tile: Any, width: int, *arguments: Any) -> None:
     values, columns, starts, slots, _, sources, count, panel, finish = arguments
     for i in steps(0, count):
         member = sources[i]
         total = Variable(tile.constant(0, width))
         for entry in steps(starts[member], starts[member + 1]):
             z = panel.load(slots[columns[entry]].widened() * width, width)
-            total.value = fma(z, values[entry], total.value)
+            total.value = _with_term(method, total.value, values[entry], z)
+            if _counts_zeros(method):  # The panel's norm will stand in for every term at zero.
+                total.value -= abs(z)
         tile[i * width] = finish(total.value, member, 0)
 
 
-def _binary(method: Method, tile: Any, width: int, *arguments: Any) -> None:
+def _binary(method: Method | Metric, tile: Any, width: int, *arguments: Any) -> None:
     _, columns, starts, slots, _, sources, count, panel, finish = arguments
     flags = panel.as_bytes()
     for i in steps(0, count):
@@ -102,14 +113,17 @@ def strip_width(dtype: Any) -> int:
 
 
 @functools.cache
-def metric_loop(dtype: Any, layout: Layout, method: Method) -> int:
+def metric_loop(dtype: Any, layout: Layout, method: Method | Metric) -> int:
     """The address of the function that fills a tile with metric values."""
 
     def trace(tile: Any, width: Any, norms: Any, panel_norms: Any, *arguments: Any) -> None:
         def finish(total: Any, member: Any, lane: Any) -> Any:
-            if method is not Method.EXPANSION:
-                return total
-            return fma(total, -2, panel_norms.load(lane, total.lanes) + norms[member])
+            own = panel_norms.load(lane, total.lanes)
+            if method is Method.EXPANSION:
+                return fma(total, -2, own + norms[member])
+            if isinstance(method, Metric) and method.finish:
+                return method.finish(total, own + norms[member])
+            return total + own if layout is Layout.SPARSE and _counts_zeros(method) else total
 
         full = PANEL_BYTES // tile.itemsize
         for known in cases(width, sorted({tile.lanes, full // 2, full})):

@@ -101,20 +101,23 @@ def used_columns(X: Matrix) -> Array | None:
     return np.unique(X.indices)
 
 
-def narrowed(X: Matrix, columns: Array) -> Matrix:
-    """Only `columns` of X, and a last one with the length of what each row has elsewhere.
+def narrowed(X: Matrix, columns: Array, power: int = 2) -> Matrix:
+    """Only `columns` of X, and a last one with the `power`-norm of what each row has elsewhere.
 
     Inner products with and distances to rows that lie within `columns` stay as they were.
     """
-    X = sparse.coo_array(X)
-    position = np.searchsorted(columns, X.col)
-    kept = np.append(columns, -1)[position] == X.col
-    rest = np.sqrt(np.bincount(X.row[~kept], X.data[~kept] ** 2, X.shape[0]))
+    X = sparse.csr_array(X)
+    position = np.searchsorted(columns, X.indices)
+    kept = np.append(columns, -1)[position] == X.indices
+    shape = X.shape[0], len(columns) + 1
+    if kept.all():
+        return sparse.csr_array((X.data, position, X.indptr), shape)
+    row = np.arange(shape[0]).repeat(np.diff(X.indptr))
+    rest = np.bincount(row[~kept], abs(X.data[~kept]) ** power, shape[0]) ** (1 / power)
     others = np.flatnonzero(rest)
-    row = np.concatenate([X.row[kept], others])
+    row = np.concatenate([row[kept], others])
     column = np.concatenate([position[kept], np.full(len(others), len(columns))])
-    values = np.concatenate([X.data[kept], rest[others]])
-    return sparse.csr_array((values, (row, column)), shape=(X.shape[0], len(columns) + 1))
+    return sparse.csr_array((np.concatenate([X.data[kept], rest[others]]), (row, column)), shape)
 
 
 @jit
@@ -127,21 +130,21 @@ def _convert(rows: Rows, centre: Array, values: Array, start: int, stop: int) ->
 
 
 @jit
-def _squared_norms(rows: Rows, norms: Array, start: int, stop: int) -> None:
+def _norms(rows: Rows, power: int, norms: Array, start: int, stop: int) -> None:
     for row in range(start, stop):
         # Four sums take turns, so that no addition waits for the one before.
         a = b = c = d = 0.0
         source = rows.values[rows.starts[row] : rows.starts[row + 1]]
         for k in range(len(source)):
-            a, b, c, d = b, c, d, a + np.float64(source[k]) ** 2
+            value = np.float64(source[k])
+            a, b, c, d = b, c, d, a + float(value * value if power == 2 else abs(value))
         norms[row] = (a + b) + (c + d)
 
 
-def squared_norms(rows: Rows, threads: int) -> Array:
+def norms_of(rows: Rows, power: int, threads: int) -> Array:
+    """Σ |x| ** power for each row, for a power of 1 or 2."""
     norms = np.empty(len(rows.starts) - 1)
-    for_ranges(
-        lambda a, b: _squared_norms(rows, norms, a, b), len(norms), len(rows.values), threads
-    )
+    for_ranges(lambda a, b: _norms(rows, power, norms, a, b), len(norms), len(rows.values), threads)
     return norms
 
 

@@ -12,7 +12,7 @@ from scipy import sparse
 from kerneltrick.gram import microkernels, tiles
 from kerneltrick.gram.base import Gram, Terms, padded
 from kerneltrick.gram.cache import CachedGram
-from kerneltrick.gram.microkernels import CHUNK, PANEL_BYTES, Layout, Method
+from kerneltrick.gram.microkernels import PANEL_BYTES, Layout, Method
 from kerneltrick.gram.neighbourhoods import (
     EVERYWHERE,
     MAX_WIDTH,
@@ -21,22 +21,20 @@ from kerneltrick.gram.neighbourhoods import (
     cells_of,
     neighbours,
 )
-from kerneltrick.gram.rows import Rows, compressed, converted, rows_of, squared_norms
-from kerneltrick.kernels.base import Kernel, Metric
+from kerneltrick.gram.rounding import HORIZON, UNIT, ErrorTable
+from kerneltrick.gram.rows import Rows, compressed, converted, norms_of, rows_of
+from kerneltrick.kernels.base import Kernel
+from kerneltrick.kernels.metrics import SQUARED_DISTANCE, Metric
 from kerneltrick.runtime.arrays import Array, Matrix, offsets_of
 from kerneltrick.runtime.simd import REGISTER_BYTES
 from kerneltrick.runtime.threads import for_ranges
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-_UNIT = 2.0**-24
 _CACHING_COST = 6.0
 """Cycles per value above which reading it back from memory beats computing it again."""
 _MIRRORING_COST = 3.0
 _EXPANSION_REACH = {FLOAT32: 50, FLOAT64: 400}
-"""The largest squared norm, in falloffs, at which ‖x‖² + ‖z‖² - 2 x·z keeps enough digits."""
-_HORIZON = {FLOAT32: 20, FLOAT64: 42}
-"""The squared distance, in falloffs, past which a kernel value is below rounding."""
-_BULK = 5
+"""The largest squared norm ÷ smoothness at which ‖x‖² + ‖z‖² - 2 x·z keeps enough digits."""
 
 
 class TiledGram(Gram):
@@ -47,18 +45,22 @@ class TiledGram(Gram):
     ) -> None:
         self.dtype = dtype
         self.is_positive_semidefinite = kernel.is_positive_semidefinite
-        self._kernel, self._X, self._threads = kernel, X, threads
-        self._by_distance = kernel.metric is Metric.SQUARED_DISTANCE
+        self._kernel, self.X, self._threads = kernel, X, threads
+        assert kernel.metric is not None
+        self._metric, self._by_distance = kernel.metric, kernel.metric is SQUARED_DISTANCE
         self._is_sparse = sparse.issparse(X)
         is_centred = self._by_distance and dtype == FLOAT32 and not self._is_sparse and len(X)
         self._centre = X.mean(axis=0) if is_centred else None
         self._points = self.place(X, threads)
         self._largest_norm = float(self._points.norms.max(initial=0))
 
-        cancels = self._largest_norm > _EXPANSION_REACH[dtype] * kernel.falloff
-        self._method = Method.EXPANSION if self._by_distance else Method.PRODUCT
-        if self._by_distance and cancels and not self._is_sparse:
-            self._method = Method.DIFFERENCE
+        cancels = self._largest_norm > _EXPANSION_REACH[dtype] * kernel.smoothness
+        self._method: Method | Metric = self._metric
+        if self._by_distance:
+            self._method = (
+                Method.DIFFERENCE if cancels and not self._is_sparse else Method.EXPANSION
+            )
+        self._repairs = self._by_distance and cancels and self._is_sparse and dtype == FLOAT64
         formula, is_binary = kernel.formula(), self._points.is_binary
         layout = Layout.BINARY if is_binary else Layout.SPARSE if self._is_sparse else Layout.DENSE
         self._plan = tiles.Plan(
@@ -69,11 +71,7 @@ class TiledGram(Gram):
             np.array(formula.numbers, dtype),
             microkernels.strip_width(dtype),
             is_binary,
-            self._by_distance
-            and cancels
-            and self._is_sparse
-            and dtype == FLOAT64
-            and not is_binary,
+            self._repairs and not is_binary,
         )
         entries = len(self._points.rows.values) / max(1, X.shape[0])
         # A large sparse panel lives in the second-level cache, which halves its rate.
@@ -87,12 +85,13 @@ class TiledGram(Gram):
         rows: Rows = rows_of(Z.toarray() if sparse.issparse(Z) and not self._is_sparse else Z)
         if self._is_sparse and not rows.is_sparse:
             rows = compressed(rows, threads)
-        is_binary = rows.is_sparse and _has_few_ones(rows)
+        power = self._metric.power
+        is_binary = rows.is_sparse and power == 2 and _has_few_ones(rows)
         if self.dtype == FLOAT64:
-            return tiles.Points(rows, squared_norms(rows, threads), is_binary)
+            return tiles.Points(rows, norms_of(rows, power, threads), is_binary)
         rows = converted(rows, self.dtype, self._centre, threads)
         with np.errstate(over="ignore"):
-            return tiles.Points(rows, squared_norms(rows, threads).astype(self.dtype), is_binary)
+            return tiles.Points(rows, norms_of(rows, power, threads).astype(self.dtype), is_binary)
 
     def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
         places, flat = slots * out.shape[1], out.reshape(-1)
@@ -103,7 +102,7 @@ class TiledGram(Gram):
         def cover(start: int, stop: int) -> None:
             spans = [start, stop, 0, len(packed)] if swaps else [0, len(streamed), start, stop]
             arrays = streamed, places, packed, np.array([[*spans, 0]]), flat
-            tiles.blocks(self._plan, self._points, *arrays, not swaps, swaps)
+            tiles.blocks(self._plan, self._points, self._points, *arrays, not swaps, swaps)
 
         cycles = len(sources) * len(targets) * (self.cost + 0.5)
         for_ranges(cover, len(targets), cycles, threads, self._panel_width)
@@ -117,7 +116,18 @@ class TiledGram(Gram):
         def cover(start: int, stop: int) -> None:
             cuts = (_triangle_cut(at, len(rows)) for at in (start, stop))
             segment = np.array([[0, len(rows), *cuts, 0]])
-            tiles.blocks(self._plan, self._points, rows, places, rows, segment, flat, True, True)
+            tiles.blocks(
+                self._plan,
+                self._points,
+                self._points,
+                rows,
+                places,
+                rows,
+                segment,
+                flat,
+                True,
+                True,
+            )
 
         return for_ranges(cover, len(rows), len(rows) ** 2 * (self.cost / 2 + 1), threads)
 
@@ -127,7 +137,23 @@ class TiledGram(Gram):
         segments = np.array([first, last, first, last, first]).T.copy()
         out = np.zeros(places[-1], self.dtype)
         mirrors = self.cost > _MIRRORING_COST
-        tiles.blocks(self._plan, self._points, rows, places, rows, segments, out, True, mirrors)
+        tiles.blocks(
+            self._plan, self._points, self._points, rows, places, rows, segments, out, True, mirrors
+        )
+        return out
+
+    def _plan_for(self, z: tiles.Points) -> tiles.Plan:
+        if z.is_binary or not self._plan.is_binary:
+            return self._plan
+        metric = microkernels.metric_loop(self.dtype, Layout.SPARSE, self._method)
+        return self._plan._replace(metric=metric, is_binary=False, repairs=self._repairs)
+
+    def cross(self, Z: Matrix) -> Array:
+        """The values between our rows and new ones."""
+        z, sources, count = self.place(Z, 1), self._all_rows, Z.shape[0]
+        out, segment = np.empty((len(sources), count)), np.array([[0, len(sources), 0, count, 0]])
+        arrays = sources, sources * count, np.arange(count), segment, out.reshape(-1)
+        tiles.blocks(self._plan_for(z), self._points, z, *arrays, True, False)
         return out
 
     def _add_sums(
@@ -142,10 +168,7 @@ class TiledGram(Gram):
     ) -> None:
         if self.dtype != FLOAT64:
             terms = terms._replace(coef=terms.coef.astype(self.dtype))
-        plan = self._plan
-        if plan.is_binary and not z.is_binary:
-            metric = microkernels.metric_loop(self.dtype, Layout.SPARSE, self._method)
-            plan = plan._replace(metric=metric, is_binary=False)
+        plan = self._plan_for(z)
 
         def add(start: int, stop: int) -> None:
             part = targets[start:stop]
@@ -163,18 +186,18 @@ class TiledGram(Gram):
     @functools.cached_property
     def _cells(self) -> Cells | None:
         """The rows' cells, if most pairs of rows are beyond the kernel's horizon."""
-        count, width = self._X.shape
-        horizon = _HORIZON[self.dtype] * self._kernel.falloff
+        count, width = self.X.shape
+        horizon = HORIZON[self.dtype.itemsize] * self._kernel.falloff
         if count < 2000 or width > MAX_WIDTH or 4 * self._largest_norm < horizon:
             return None
         sample, values = np.arange(64) * (count // 64), np.empty((64, 64), self.dtype)
         self.square(sample, values, 1)
-        is_local = (values > math.exp(-_HORIZON[self.dtype])).mean() < 0.25
+        is_local = (values > math.exp(-HORIZON[self.dtype.itemsize])).mean() < 0.25
         return cells_of(self._points.rows) if is_local else None
 
     def _neighbours_of(self, targets: Cells) -> Neighbours:
         assert self._cells is not None
-        return neighbours(targets, self._cells, _HORIZON[self.dtype] * self._kernel.falloff)
+        return neighbours(targets, self._cells, HORIZON[self.dtype.itemsize] * self._kernel.falloff)
 
     @functools.cached_property
     def _neighbours(self) -> Neighbours:
@@ -187,7 +210,7 @@ class TiledGram(Gram):
 
     @functools.cached_property
     def _all_rows(self) -> Array:
-        return np.arange(self._X.shape[0])
+        return np.arange(self.X.shape[0])
 
     def evaluate(self, terms: Terms, z: tiles.Points, threads: int) -> Array:
         """Sums over all our rows and their magnitudes: shape (2, sums, placed rows)."""
@@ -208,60 +231,39 @@ class TiledGram(Gram):
     @functools.cached_property
     def largest_value(self) -> float:
         """The size of the largest kernel value, which is not finite if float64 overflows."""
-        if self._by_distance:  # It is largest at no distance, so long as distances are finite.
-            return float(self._kernel.formula()(np.zeros(1))[0]) + 0 * self._largest_norm
-        with np.errstate(over="ignore", invalid="ignore"):
-            values = self._kernel.formula()(np.array([-1.0, 0.0, 1.0]) * self._largest_norm)
-        return float(abs(values).max())
+        if self._metric.is_distance:  # It is largest at no distance, if distances are finite.
+            return abs(float(self._kernel.formula()(np.zeros(1))[0])) + 0 * self._largest_norm
+        with np.errstate(all="ignore"):
+            own = self._metric.of_itself(np.array([self._largest_norm]))
+            return float(
+                np.fmax.reduce(abs(self._kernel.formula()(np.array([-1.0, 0.0, 1.0]) * own)))
+            )
 
     @functools.cached_property
     def _rough(self) -> TiledGram:
         sizes = [self._largest_norm, self.largest_value, *filter(None, self._plan.numbers)]
         in_range = all(1e-12 < abs(size) < 1e24 for size in sizes) and self.largest_value < 1e12
-        if not in_range or self._kernel.rounding_error(0.0, 0.0, _UNIT) is None:
+        # Only float64 tiles repair sparse distances, as a kernel with a cusp needs.
+        needs_repairs = self._repairs and not self._kernel.smoothness
+        if not in_range or needs_repairs or self._kernel.rounding_error(0.0, 0.0, UNIT) is None:
             return self
-        rough = TiledGram(self._kernel, self._X, self._threads, FLOAT32)
-        relative, _ = rough.error_at(rough._points.norms.mean(keepdims=True))
-        return rough if np.all(relative < 2e-3) else self
+        rough = TiledGram(self._kernel, self.X, self._threads, FLOAT32)
+        relative, absolute = rough.error_at(rough._points.norms.mean(keepdims=True))
+        return rough if relative[0] + absolute[0] / self.largest_value < 2e-3 else self
 
     def rough(self) -> TiledGram:
         return self._rough
 
+    def error_at(self, norms: Array) -> tuple[Array, Array]:
+        """`rounding_error` in float32, for targets with these norms."""
+        return self._error_table.at(norms)
+
     @functools.cached_property
-    def _depth(self) -> float:
-        """How far rounding errors grow over one inner product: they add like a random walk."""
+    def _error_table(self) -> ErrorTable:
         terms = int(np.diff(self._points.rows.starts).max(initial=1))
-        return min(terms, 1 + math.sqrt(terms))
-
-    def error_at(self, squared_norms: Array) -> tuple[Array, Array]:
-        """`rounding_error` in float32, for targets with these squared norms."""
-        # The bounds grow with the norm, so a table by its exponent and first two bits serves.
-        steps = squared_norms.view(np.int32) >> 21 & 1023
-        return self._error_table[0][steps], self._error_table[1][steps]
-
-    @functools.cached_property
-    def _error_table(self) -> tuple[Array, Array]:
-        ceilings = np.minimum(np.arange(1, 1025, dtype=np.int32), 1020) << 21
-        x, z = np.sqrt(ceilings.view(np.float32), dtype=float), math.sqrt(self._largest_norm)
-        with np.errstate(over="ignore", invalid="ignore"):
-            if not self._by_distance:
-                reach, error = x * z, (self._depth + 2) * x * z
-            else:
-                bulk = _BULK * self._kernel.falloff
-                near = np.minimum(z, x + math.sqrt(bulk))
-                reach = np.minimum((x + near) ** 2, bulk)
-                error = 2 * np.sqrt(reach) * (x + near)  # From rounding the rows themselves.
-                if self._method is Method.DIFFERENCE:
-                    error += (self._depth + 2) * reach
-                else:
-                    error += 2 * (self._depth * x * near + x**2 + near**2)
-            bounds = self._kernel.rounding_error(reach, _UNIT * error, _UNIT)
-        assert bounds is not None
-        relative, absolute = (bound + np.where(x < 1e15, 0, np.inf) for bound in bounds)
-        if math.isfinite(self._kernel.falloff):
-            # Past the bulk, relative errors grow at most linearly while values fade exponentially.
-            absolute += relative * math.exp(-_BULK - 1) / _BULK + math.exp(-_HORIZON[FLOAT32])
-        return relative + (math.sqrt(CHUNK) + 2) * _UNIT, absolute
+        return ErrorTable(
+            self._kernel, self._method is Method.DIFFERENCE, self._largest_norm, terms
+        )
 
     def rounding_error(self, rows: Array) -> tuple[Any, Any]:
         if self.dtype == FLOAT64:
@@ -276,7 +278,7 @@ class TiledGram(Gram):
     def lengths(self, rows: Array) -> Array | float:
         if not self.is_positive_semidefinite:
             return np.inf
-        metric = np.zeros(1) if self._by_distance else self._points.norms[rows].astype(float)
+        metric = self._metric.of_itself(self._points.norms[rows].astype(float))
         return np.sqrt(self._kernel.formula()(metric))
 
     def caching(self, rows: Array, budget: int) -> Gram:

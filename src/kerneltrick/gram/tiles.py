@@ -15,7 +15,7 @@ from kerneltrick.runtime.vectors import add_scaled, copy, fill
 
 
 class Points(NamedTuple):
-    """Rows in a tile's precision, with their squared norms."""
+    """Rows in a tile's precision, with their norms."""
 
     rows: Rows
     norms: Array
@@ -198,7 +198,8 @@ def product(
 @jit
 def blocks(
     plan: Plan,
-    points: Points,
+    x: Points,
+    z: Points,
     sources: Array,
     places: Array,
     targets: Array,
@@ -213,21 +214,21 @@ def blocks(
     (i, t) is written `direct` to `places[i] + t - base`, or `transposed` to `places[t] + i - base`.
     With both, the sources are the targets, and only one triangle is computed.
     """
-    workspace = tile, panel, norms, slots = _workspace(points, targets)
+    workspace = tile, panel, norms, slots = _workspace(z, targets)
     for b in range(len(segments)):
         first, last, at, stop = segments[b, 0], segments[b, 1], segments[b, 2], segments[b, 3]
         base = segments[b, 4]
         while at < stop:
             members, width = _next_panel(tile, targets[:stop], at)
-            _pack(plan, points, members, width, panel, norms, slots)
+            _pack(plan, z, members, width, panel, norms, slots)
             for origin in range(at if direct and transposed else first, last, CHUNK):
                 chunk = sources[origin : min(origin + CHUNK, last)]
-                _fill_tile(plan, points, chunk, points, members, width, workspace)
+                _fill_tile(plan, x, chunk, z, members, width, workspace)
                 for i in range(len(chunk) if direct else 0):
                     copy(out, places[origin + i] + at - base, tile, i * width, len(members))
                 for lane in range(len(members) if transposed else 0):
                     place = places[at + lane] + origin - base
                     for i in range(len(chunk)):
                         out[np.uint64(place + i)] = tile[np.uint64(i * width + lane)]
-            _unpack(plan, points.rows, members, width, panel, slots)
+            _unpack(plan, z.rows, members, width, panel, slots)
             at += width

@@ -1,41 +1,19 @@
-"""What every kernel has: parameters, a metric, a formula and a Gram matrix."""
+"""What every kernel has: a view of the rows, a metric, a formula, and ways to combine."""
 
-import enum
-import functools
-import inspect
+from __future__ import annotations
+
+import copy
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable, Iterator, Sequence
+from numbers import Real
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from kerneltrick.kernels.metrics import INNER_PRODUCT, Metric
+from kerneltrick.kernels.parameters import Parameters
 from kerneltrick.runtime.arrays import Array, Matrix
-
-
-class Metric(enum.Enum):
-    INNER_PRODUCT = enum.auto()
-    SQUARED_DISTANCE = enum.auto()
-
-
-class Rule(NamedTuple):
-    """The values that a parameter may take."""
-
-    description: str
-    allows: Callable[[Any], bool]
-
-
-def _is_finite(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
-
-
-FINITE = Rule("a finite number", _is_finite)
-POSITIVE = Rule("a finite number above 0", lambda value: _is_finite(value) and value > 0)
-COUNT = Rule(
-    "an integer of at least 1", lambda value: isinstance(value, Integral) and POSITIVE.allows(value)
-)
 
 
 class Formula(NamedTuple):
@@ -46,14 +24,18 @@ class Formula(NamedTuple):
 
     function: Callable[..., Any]
     numbers: tuple[float, ...] = ()
-    constants: tuple[int, ...] = ()
+    constants: tuple[Any, ...] = ()
 
     def __call__(self, metric: Array) -> Array:
         return np.asarray(self.function(metric, *self.constants, *self.numbers))
 
 
-def _as_matrix(X: Any, name: str) -> Matrix:
-    matrix = sparse.csr_array(X, dtype=float) if sparse.issparse(X) else np.asarray(X, dtype=float)
+def as_matrix(X: Any, name: str = "X") -> Matrix:
+    if sparse.issparse(X):
+        matrix = sparse.csr_array(X, copy=True).astype(float)
+        matrix.sum_duplicates()
+    else:
+        matrix = np.asarray(X, dtype=float, order="C")
     if matrix.ndim != 2:
         raise ValueError(f"{name} must have shape (rows, features), not {matrix.shape}.")
     if not np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all():
@@ -61,40 +43,40 @@ def _as_matrix(X: Any, name: str) -> Matrix:
     return matrix
 
 
-def _dense(X: Matrix) -> Array:
-    return np.asarray(X.toarray() if sparse.issparse(X) else X)
+def as_table(X: Any) -> Array:
+    """Rows that hold text, as a two-dimensional array of objects."""
+    table = np.array(X, dtype=object)
+    if table.ndim not in (1, 2) or not table.size:
+        raise ValueError("X must be a list of strings, or a table with a column of them.")
+    return table.reshape(len(table), -1)
 
 
-def _squared_distances(X: Matrix, Z: Matrix) -> Array:
-    if not (sparse.issparse(X) or sparse.issparse(Z)):
-        from scipy.spatial.distance import cdist
+class Kernel(Parameters):
+    """The base of all kernels.
 
-        return np.asarray(cdist(X, Z, "sqeuclidean"))
-    X, Z = sparse.csr_array(X), sparse.csr_array(Z)
-    norms = (X * X).sum(axis=1)[:, None] + (Z * Z).sum(axis=1)
-    distances: Array = norms - 2 * _dense(X @ Z.T)
-    cancelled = distances < 1e-4 * norms
-    for row in np.flatnonzero(cancelled.any(axis=1)):
-        near = np.flatnonzero(cancelled[row])
-        differences = Z[near] - X[np.full(len(near), row)]
-        distances[row, near] = (differences * differences).sum(axis=1)
-    return distances
+    Kernels add and multiply, with each other and with positive numbers, and `on` restricts one to
+    some columns. Parameters work as in scikit-learn, and are checked when set.
+    """
 
+    metric: ClassVar[Metric | None] = INNER_PRODUCT
+    """None for a kernel that is not a formula of one metric."""
+    reads_text: ClassVar[bool] = False
+    needs_nonnegative_rows: ClassVar[bool] = False
+    __array_ufunc__ = None  # So that NumPy's scalars leave `2.0 * kernel` to us.
 
-class Kernel(ABC):
-    """The base of all kernels. Parameters work as in scikit-learn, and are checked when set."""
-
-    metric: ClassVar[Metric] = Metric.INNER_PRODUCT
-    _rules: ClassVar[dict[str, Rule]] = {}
-
-    @abstractmethod
     def formula(self) -> Formula:
         """The scalar map from the metric to k."""
+        raise NotImplementedError
 
     @property
     def is_positive_semidefinite(self) -> bool:
         """Whether every Gram matrix of this kernel is known to be."""
         return False
+
+    @property
+    def smoothness(self) -> float:
+        """For a kernel of the squared distance: the reciprocal of its steepest slope."""
+        return 0.0
 
     @property
     def falloff(self) -> float:
@@ -109,14 +91,82 @@ class Kernel(ABC):
         """
         return None
 
+    # How a kernel comes apart: into leaves, each a core that sees its own embedding of the rows.
+
+    def leaves(self) -> list[Kernel]:
+        return [self]
+
+    def combine(self, values: Iterator[Any]) -> Any:
+        """This kernel's values from those of its `leaves`, which it may overwrite."""
+        return next(values)
+
+    @property
+    def core(self) -> Kernel:
+        return self
+
+    def embed(self, X: Matrix) -> Matrix:
+        """The rows as the metric sees them: a float64 array or a canonical CSR matrix."""
+        return as_matrix(X) if X.dtype == object else X
+
+    def strings(self, X: Array) -> list[str]:
+        """The text that a leaf reads."""
+        if X.shape[1] != 1:
+            raise ValueError(f"{self!r} takes one column, not {X.shape[1]}. Choose it with .on().")
+        strings = X[:, 0].tolist()
+        for row, string in enumerate(strings):
+            if not isinstance(string, str):
+                raise ValueError(f"{self!r} takes strings, but row {row} holds {string!r}.")
+        return strings
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is one formula on the rows as they are."""
+        return self.metric is not None and type(self).embed is Kernel.embed
+
+    @property
+    def takes_text(self) -> bool:
+        return any(leaf.core.reads_text for leaf in self.leaves())
+
+    def bound(self, names: Sequence[Any] | None) -> Kernel:
+        """A copy in which columns go by their positions among `names`."""
+        kernel = copy.copy(self)
+        for name, value in self.get_params(deep=False).items():
+            is_kernel = isinstance(value, Kernel)
+            vars(kernel)[name] = value.bound(names) if is_kernel else copy.copy(value)
+        return kernel
+
+    def validate(self, X: Matrix) -> None:
+        """Raise an error that names a row that this kernel cannot take."""
+        for leaf in self.leaves():
+            if leaf.core.reads_text:
+                leaf.strings(X)
+            elif leaf.core.needs_nonnegative_rows and (part := leaf.embed(X)).min() < 0:
+                row, column = (index[0] for index in (part < 0).nonzero())
+                raise ValueError(
+                    f"Negative values in data: {leaf!r} needs features of at least 0, but "
+                    f"row {row} has {part[row, column]:g} in that kernel's column {column}."
+                )
+
+    def _checked(self, X: Any, name: str) -> Matrix:
+        X = as_table(X) if self.takes_text else as_matrix(X, name)
+        self.validate(X)
+        return X
+
     def __call__(self, X: Any, Z: Any = None) -> Array:
         """The Gram matrix, with k(X[i], Z[j]) in row i and column j. Z defaults to X."""
-        X = _as_matrix(X, "X")
-        Z = X if Z is None else _as_matrix(Z, "Z")
+        kernel = self.bound(getattr(X, "columns", None))
+        X = kernel._checked(X, "X")
+        Z = X if Z is None else kernel._checked(Z, "Z")
         if X.shape[1] != Z.shape[1]:
             raise ValueError(f"X has {X.shape[1]} features, but Z has {Z.shape[1]}.")
-        by_distance = self.metric is Metric.SQUARED_DISTANCE
-        return self.formula()(_squared_distances(X, Z) if by_distance else _dense(X @ Z.T))
+        parts = (leaf.core.between(leaf.embed(X), leaf.embed(Z)) for leaf in kernel.leaves())
+        values = kernel.combine(parts)
+        return values if np.ndim(values) else np.full((X.shape[0], Z.shape[0]), float(values))
+
+    def between(self, X: Matrix, Z: Matrix) -> Array:
+        """A core's values between embedded rows."""
+        assert self.metric is not None
+        return self.formula()(self.metric.matrix(X, Z))
 
     def feature_map(self, X: Any) -> Array:
         """The explicit Φ of each row, so that `Φ(X) @ Φ(Z).T` is the Gram matrix.
@@ -126,44 +176,37 @@ class Kernel(ABC):
         ValueError
             If Φ is infinite, does not exist, or is too large to hold.
         """
-        return self._features(_as_matrix(X, "X"))
+        kernel = self.bound(getattr(X, "columns", None))
+        return kernel._features(kernel._checked(X, "X"))
 
     def _features(self, X: Matrix) -> Array:
         raise ValueError(f"{self!r} has no finite feature map. Use the dual form, k(X, Z).")
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        rule = self._rules.get(name)
-        if rule is not None and not rule.allows(value):
-            raise ValueError(
-                f"The {name!r} parameter of {type(self).__name__} must be {rule.description}, "
-                f"not {value!r}."
-            )
-        super().__setattr__(name, value)
+    def on(self, columns: Any) -> Kernel:
+        """This kernel on some columns: a name, a position, a list of either, or a slice."""
+        from kerneltrick.kernels.algebra import On
 
-    @classmethod
-    @functools.cache
-    def _defaults(cls) -> dict[str, Any]:
-        return {name: item.default for name, item in inspect.signature(cls).parameters.items()}
+        return On(self, columns)
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._defaults()}
+    def _joined(self, operation: str, other: Any, is_reflected: bool = False) -> Any:
+        from kerneltrick.kernels import algebra
 
-    def set_params(self, **params: Any) -> Self:
-        for name, value in params.items():
-            if name not in self._defaults():
-                raise ValueError(
-                    f"{type(self).__name__} has no parameter {name!r}. "
-                    f"Its parameters are {list(self._defaults())}."
-                )
-            setattr(self, name, value)
-        return self
+        if isinstance(other, Real):
+            if not float(other) >= 0:
+                raise ValueError(f"Only a number of at least 0 keeps a kernel valid, not {other}.")
+            other = algebra.Constant(float(other))
+        if not isinstance(other, Kernel):
+            return NotImplemented
+        return getattr(algebra, operation)(*((other, self) if is_reflected else (self, other)))
 
-    def __eq__(self, other: Any) -> bool:
-        return type(self) is type(other) and self.get_params() == other.get_params()
+    def __add__(self, other: Kernel | float) -> Kernel:
+        return self._joined("Sum", other)
 
-    __hash__ = None  # type: ignore[assignment]
+    def __radd__(self, other: float) -> Kernel:
+        return self._joined("Sum", other, is_reflected=True)
 
-    def __repr__(self) -> str:
-        defaults = self._defaults()
-        changed = (f"{k}={v!r}" for k, v in self.get_params().items() if v != defaults[k])
-        return f"{type(self).__name__}({', '.join(changed)})"
+    def __mul__(self, other: Kernel | float) -> Kernel:
+        return self._joined("Product", other)
+
+    def __rmul__(self, other: float) -> Kernel:
+        return self._joined("Product", other, is_reflected=True)

@@ -4,9 +4,12 @@ import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 
-from kerneltrick.kernels.base import COUNT, FINITE, POSITIVE, Formula, Kernel, Metric, Rule
+from kerneltrick.kernels.base import Formula, Kernel
 from kerneltrick.kernels.feature_maps import polynomial_features
+from kerneltrick.kernels.metrics import SQUARED_DISTANCE
+from kerneltrick.kernels.parameters import COUNT, FINITE, LENGTH, POSITIVE, Rule
 from kerneltrick.runtime.arrays import Array, Matrix
 
 
@@ -18,26 +21,22 @@ def _polynomial(product: Any, degree: int, gamma: Any, coef0: Any) -> Any:
     return np.power(gamma * product + coef0, degree)
 
 
-def _gaussian(squared_distance: Any, gamma: Any) -> Any:
-    return np.exp2(squared_distance * (gamma * -math.log2(math.e)))
+def decay(distance: Any, gamma: Any) -> Any:
+    return np.exp2(distance * (gamma * -math.log2(math.e)))
 
 
 def _sigmoid(product: Any, gamma: Any, coef0: Any) -> Any:
     return np.tanh(gamma * product + coef0)
 
 
-def _constant(product: Any, value: Any) -> Any:
-    return 0 * product + value
+def _are_lengths(value: Any) -> bool:
+    if isinstance(value, list | tuple | np.ndarray):
+        return np.ndim(value) == 1 and len(value) > 0 and all(map(LENGTH.allows, value))
+    return value is None or LENGTH.allows(value)
 
 
-class Linear(Kernel):
-    """k(x, z) = x·z, whose feature map is the identity.
-
-    Examples
-    --------
-    >>> Linear()([[1, 2]], [[3, 4]])
-    array([[11.]])
-    """
+class MetricItself(Kernel):
+    """A kernel that is its metric, of the rows as it embeds them."""
 
     is_positive_semidefinite = True
 
@@ -47,8 +46,18 @@ class Linear(Kernel):
     def rounding_error(self, reach: Any, error: Any, unit: float) -> tuple[Any, Any]:
         return 0.0, error
 
+
+class Linear(MetricItself):
+    """k(x, z) = x·z, whose feature map is the identity.
+
+    Examples
+    --------
+    >>> Linear()([[1, 2]], [[3, 4]])
+    array([[11.]])
+    """
+
     def _features(self, X: Matrix) -> Array:
-        return polynomial_features(X, degree=1, gamma=1, coef0=0)
+        return polynomial_features(self.embed(X), degree=1, gamma=1, coef0=0)
 
 
 class Polynomial(Kernel):
@@ -91,7 +100,7 @@ class Polynomial(Kernel):
     def _features(self, X: Matrix) -> Array:
         if self.coef0 < 0:
             raise ValueError(f"{self!r} has no feature map: a negative coef0 makes it indefinite.")
-        return polynomial_features(X, int(self.degree), self.gamma, self.coef0)
+        return polynomial_features(self.embed(X), int(self.degree), self.gamma, self.coef0)
 
 
 class Gaussian(Kernel):
@@ -101,8 +110,8 @@ class Gaussian(Kernel):
 
     Parameters
     ----------
-    sigma : float, optional
-        The width, in the units of the features.
+    sigma : float or array of shape (features,), optional
+        The width, in the units of the features; or a width for each.
     gamma : float, optional
         1 / (2 sigma²).
 
@@ -112,18 +121,15 @@ class Gaussian(Kernel):
     Gaussian(gamma=0.5)
     """
 
-    metric = Metric.SQUARED_DISTANCE
+    metric = SQUARED_DISTANCE
     is_positive_semidefinite = True
     _rules: ClassVar = {
         "gamma": Rule(POSITIVE.description, lambda value: value is None or POSITIVE.allows(value)),
-        "sigma": Rule(
-            "a number from 1e-150 to 1e150",
-            lambda value: value is None or (POSITIVE.allows(value) and 1e-150 <= value <= 1e150),
-        ),
+        "sigma": Rule(f"{LENGTH.description}, or one for each feature", _are_lengths),
     }
 
-    def __init__(self, sigma: float | None = None, gamma: float | None = None) -> None:
-        self.sigma: float | None
+    def __init__(self, sigma: Any = None, gamma: float | None = None) -> None:
+        self.sigma: Any
         self.gamma: float | None
         self.set_params(sigma=sigma, gamma=gamma)
 
@@ -138,15 +144,34 @@ class Gaussian(Kernel):
             super().__setattr__("gamma" if name == "sigma" else "sigma", None)
 
     @property
+    def is_plain(self) -> bool:
+        return not isinstance(self.sigma, list | tuple | np.ndarray)
+
+    def embed(self, X: Matrix) -> Matrix:
+        X = super().embed(X)
+        if self.is_plain:
+            return X
+        sigma = np.asarray(self.sigma, dtype=float)
+        if len(sigma) != X.shape[1]:
+            raise ValueError(f"sigma has {len(sigma)} widths, but X has {X.shape[1]} features.")
+        if sparse.issparse(X):
+            return sparse.csr_array((X.data / sigma[X.indices], X.indices, X.indptr), X.shape)
+        return X / sigma
+
+    @property
     def _rate(self) -> float:
-        return float(self.gamma or 0.5 / float(self.sigma or 1) ** 2)
+        return float(self.gamma or 0.5 / float(self.sigma or 1) ** 2) if self.is_plain else 0.5
+
+    @property
+    def smoothness(self) -> float:
+        return 1 / self._rate
 
     @property
     def falloff(self) -> float:
         return 1 / self._rate
 
     def formula(self) -> Formula:
-        return Formula(_gaussian, (self._rate,))
+        return Formula(decay, (self._rate,))
 
     def rounding_error(self, reach: Any, error: Any, unit: float) -> tuple[Any, Any]:
         return np.expm1(self._rate * (error + 3 * unit * reach)) + 4 * unit, 0.0
@@ -178,15 +203,3 @@ class Sigmoid(Kernel):
 
     def rounding_error(self, reach: Any, error: Any, unit: float) -> tuple[Any, Any]:
         return 16 * unit, self.gamma * error + 3 * unit * (self.gamma * reach + abs(self.coef0))
-
-
-class Constant(Kernel):
-    """k(x, z) = value: what scikit-learn's kernels become with `gamma=0` or `degree=0`."""
-
-    _rules: ClassVar = {"value": FINITE}
-
-    def __init__(self, value: float) -> None:
-        self.value = value
-
-    def formula(self) -> Formula:
-        return Formula(_constant, (float(self.value),))

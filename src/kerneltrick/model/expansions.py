@@ -7,12 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from kerneltrick.gram.base import Terms
-from kerneltrick.gram.function import BLOCK_VALUES, KernelFunction, checked_block, take
+from kerneltrick.gram.composed import ComposedGram, Leaf
+from kerneltrick.gram.function import BLOCK_VALUES, KernelFunction
 from kerneltrick.gram.linear import centred
-from kerneltrick.gram.rows import in_best_layout, narrowed, used_columns
 from kerneltrick.gram.tiled import TiledGram
 from kerneltrick.kernels import Kernel, Linear
-from kerneltrick.runtime.arrays import Array, Matrix
+from kerneltrick.kernels.checks import checked_block
+from kerneltrick.runtime.arrays import Array, Matrix, take
 
 AnyKernel: TypeAlias = Kernel | KernelFunction | Literal["precomputed"]
 
@@ -22,7 +23,7 @@ _BLOCK_ENTRIES = 2**19
 
 def _rows(Z: Matrix, rows: slice | Array) -> Matrix:
     if isinstance(Z, np.ndarray):
-        return np.ascontiguousarray(Z[rows], dtype=np.float64)
+        return np.ascontiguousarray(Z[rows], dtype=object if Z.dtype == object else np.float64)
     is_whole = isinstance(rows, slice) and rows.stop - rows.start == Z.shape[0]
     return Z if is_whole else Z[rows]
 
@@ -40,20 +41,17 @@ class Expansion(ABC):
 
 class TiledExpansion(Expansion):
     def __init__(self, kernel: Kernel, vectors: Matrix, terms: Terms, threads: int) -> None:
-        self._columns = used_columns(vectors)
-        X = in_best_layout(self._narrowed(vectors), threads)
-        self._gram, self._terms = TiledGram(kernel, X, threads), Terms(*map(np.array, terms))
-        self.cycles_per_row = (
-            X.shape[0] * self._gram.cost / 2 + len(terms.coef) / 4 + X.shape[1] / 8
+        self._leaf, self._terms = Leaf(kernel, vectors, threads), Terms(*map(np.array, terms))
+        self._gram: TiledGram = self._leaf.gram
+        count = vectors.shape[0]
+        entries = vectors.size / max(1, count) if sparse.issparse(vectors) else vectors.shape[1]
+        self.cycles_per_row = count * self._gram.cost / 2 + len(terms.coef) / 4 + entries / 8
+        self.block_rows = max(
+            64, int(_BLOCK_ENTRIES / (2 * terms.sums + entries + self._gram.cost))
         )
-        entries = X.size / max(1, X.shape[0]) if sparse.issparse(vectors) else vectors.shape[1]
-        self.block_rows = max(64, int(_BLOCK_ENTRIES / (2 * terms.sums + entries)))
-
-    def _narrowed(self, Z: Matrix) -> Matrix:
-        return Z if self._columns is None else narrowed(Z, self._columns)
 
     def sums(self, Z: Any, rows: slice | Array) -> Array:
-        placed = self._gram.place(self._narrowed(_rows(Z, rows)), 1)
+        placed = self._gram.place(self._leaf.embed(_rows(Z, rows)), 1)
         return self._gram.evaluate(self._terms, placed, 1)[0]
 
     @property
@@ -63,9 +61,20 @@ class TiledExpansion(Expansion):
     def estimates(self, Z: Any, rows: slice | Array) -> tuple[Array, Array, Array, Array]:
         """The sums in float32, their magnitudes, and each row's two factors of `rounding_error`."""
         gram = self._gram.rough()
-        placed = gram.place(self._narrowed(_rows(Z, rows)), 1)
+        placed = gram.place(self._leaf.embed(_rows(Z, rows)), 1)
         sums, magnitudes = gram.evaluate(self._terms, placed, 1)
         return sums, magnitudes, *gram.error_at(placed.norms)
+
+
+class ComposedExpansion(Expansion):
+    def __init__(self, kernel: Kernel, vectors: Matrix, terms: Terms, threads: int) -> None:
+        self._gram, count = ComposedGram(kernel, vectors, threads), vectors.shape[0]
+        self._coef = terms.matrix(count)
+        self.cycles_per_row = count * self._gram.cost + len(terms.coef)
+        self.block_rows = max(64, _BLOCK_ENTRIES // (count + terms.sums))
+
+    def sums(self, Z: Any, rows: slice | Array) -> Array:
+        return self._coef @ self._gram.cross(_rows(Z, rows))
 
 
 def primal_weights(vectors: Matrix, terms: Terms) -> Matrix:
@@ -119,4 +128,5 @@ def expansion_for(
         return BlockExpansion(kernel, vectors, support, terms)
     if isinstance(kernel, Linear) and terms.sums * vectors.shape[1] <= max(2**24, 4 * vectors.size):
         return LinearExpansion(vectors, terms)
-    return TiledExpansion(kernel, vectors, terms, threads)
+    kind = TiledExpansion if kernel.core.metric else ComposedExpansion
+    return kind(kernel, vectors, terms, threads)

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from kerneltrick.gram.base import Terms
-from kerneltrick.gram.function import row_count
 from kerneltrick.model.expansions import AnyKernel, Expansion, TiledExpansion, expansion_for
 from kerneltrick.model.pairs import vote
 from kerneltrick.model.probability import Calibration
-from kerneltrick.runtime.arrays import Array
+from kerneltrick.runtime.arrays import Array, row_count
 from kerneltrick.runtime.threads import for_ranges
 
 _EXACT = np.empty(0)
@@ -59,7 +58,9 @@ class Machine:
         sums = self._prepared(threads).sums(Z, rows)
         if not np.isfinite(sums).all():
             row = np.arange(row_count(Z))[rows][np.isfinite(sums).all(axis=0).argmin()]
-            raise ValueError(f"Row {row} of X is so large that the kernel overflows float64.")
+            raise ValueError(
+                f"Row {row} of X is one at which the kernel overflows float64 or is NaN."
+            )
         return sums
 
     def decide(

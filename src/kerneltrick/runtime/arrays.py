@@ -38,3 +38,14 @@ def ranges(starts: Array, sizes: Array) -> Array:
     """The ranges `start, ..., start + size - 1`, one after another."""
     offsets = offsets_of(sizes)
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], sizes)
+
+
+def take(X: Any, rows: Array) -> Any:
+    """Some rows of an array, a sparse matrix, a data frame or a list, in the same kind of thing."""
+    if isinstance(X, list | tuple):
+        return [X[row] for row in rows]
+    return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
+
+
+def row_count(X: Any) -> int:
+    return int(X.shape[0] if hasattr(X, "shape") else len(X))

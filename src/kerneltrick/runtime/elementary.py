@@ -1,16 +1,18 @@
 """Elementary functions on SIMD vectors, which LLVM would otherwise call lane by lane.
 
-Importing this module teaches `Value` the ufuncs `exp2`, `tanh` and `power`.
+Importing this module teaches `Value` the ufuncs `exp`, `exp2`, `log`, `log2`, `tanh` and `power`.
 """
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
+import numba
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from kerneltrick.runtime.simd import UFUNCS, fma
+from kerneltrick.runtime.simd import UFUNCS, Value, fma, where
 
 _MANTISSA = {32: 23, 64: 52}
 # Results stop short of the subnormal range, where products with them would be very slow.
@@ -52,9 +54,27 @@ def _scaled(x: Any, exponent: Any) -> Any:
 
 
 def _exp2(x: Any) -> Any:
-    """For results that do not overflow."""
+    """Built-in formulas never overflow, so only a user's pays for that and for NaN."""
     r, q, exponent = _reduced(x)
-    return _scaled(fma(r, q, 1), exponent)
+    power = _scaled(fma(r, q, 1), exponent)
+    if not getattr(x.builder, "is_guarded", False):
+        return power
+    return where(x < 1023, power, x * math.inf)
+
+
+def _log2(x: Any) -> Any:
+    mantissa_bits, bits = _MANTISSA[x.bits], x.reinterpreted()
+    # x = 2**e * m with m between √½ and √2, where the series in (m - 1) / (m + 1) is short.
+    e = (bits - x.like(math.sqrt(0.5)).reinterpreted()) >> mantissa_bits
+    m = (bits - (e << mantissa_bits)).reinterpreted()
+    s, shifter = (m - 1) / (m + 1), x.like(1.5 * 2**mantissa_bits)
+    series = [2 / math.log(2) / (2 * k + 1) for k in range(_DEGREE[x.bits] + 1)]
+    whole = (shifter.reinterpreted() + e).reinterpreted() - shifter
+    logarithm = fma(s, _horner(series, s * s), whole)
+    if not getattr(x.builder, "is_guarded", False):
+        return logarithm
+    at_edges = where(x == 0, x.like(-math.inf), np.sqrt(x))  # NaN below zero, and ∞ at ∞.
+    return where((x > 0) & (x < math.inf), logarithm, at_edges)
 
 
 def _tanh(x: Any) -> Any:
@@ -65,10 +85,37 @@ def _tanh(x: Any) -> Any:
 
 
 def _power(x: Any, degree: int) -> Any:
-    if degree == 1:
-        return x
+    if not isinstance(degree, int):
+        raise TypeError("Only whole, constant powers are traced.")
+    if degree <= 1:
+        return x if degree == 1 else 1 / _power(x, -degree) if degree else x.like(1)
     half = _power(x * x, degree // 2)
     return half * x if degree % 2 else half
 
 
-UFUNCS.update({np.exp2: _exp2, np.tanh: _tanh, np.power: _power})
+UFUNCS.update(
+    {
+        np.exp2: _exp2,
+        np.exp: lambda x: _exp2(x * math.log2(math.e)),
+        np.log2: _log2,
+        np.log: lambda x: _log2(x) * math.log(2),
+        np.tanh: _tanh,
+        np.power: _power,
+    }
+)
+
+
+@functools.cache
+def _scalar_version(function: Callable[..., Any], is_integer: tuple[bool, ...]) -> Any:
+    kinds = [numba.int64 if integer else numba.float64 for integer in is_integer]
+    return numba.cfunc(numba.float64(numba.float64, *kinds), error_model="numpy")(function)
+
+
+def applied(function: Callable[..., Any], x: Value, parameters: list[Any]) -> Value:
+    """A user's function of a float64 vector: traced if it can be, or else compiled lane by lane."""
+    x.builder.is_guarded = True
+    try:
+        return x.like(function(x, *parameters))
+    except TypeError:
+        is_integer = tuple(isinstance(parameter, int) for parameter in parameters)
+        return x.through(_scalar_version(function, is_integer).address, *parameters)

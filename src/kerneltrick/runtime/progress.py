@@ -14,6 +14,11 @@ class Progress:
         self._shares: dict[int, float] = {}
         self._lock = threading.Lock()
 
+    def extend(self, jobs: int) -> None:
+        """Raise the total, for work that is planned as it goes."""
+        if self._bar is not None:
+            self._bar.total += jobs
+
     def report(self, job: int, share: float, note: str = "") -> None:
         """`share` runs to 1, or to the number of jobs that `job` stands for. It never falls."""
         if self._bar is None:

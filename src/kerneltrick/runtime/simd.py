@@ -63,6 +63,9 @@ class Value(NDArrayOperatorsMixin):
             return NotImplemented
         return UFUNCS[ufunc](*inputs)  # `x += y` passes `out`, but a Value is only ever rebound.
 
+    def __bool__(self) -> bool:
+        raise TypeError("A traced value has no truth value: it differs from lane to lane.")
+
     def _new(self, value: ir.Value) -> Value:
         return Value(self.builder, value)
 
@@ -119,6 +122,18 @@ class Value(NDArrayOperatorsMixin):
             self.builder.module, kind, f"llvm.{name}.{suffix}"
         )
         return self._new(self.builder.call(function, [value.ir for value in operands]))
+
+    def through(self, address: int, *scalars: Value | int) -> Value:
+        """Pass each lane, and some scalars, through the compiled function at `address`."""
+        extras = [scalar.ir if isinstance(scalar, Value) else _INDEX(scalar) for scalar in scalars]
+        kind = ir.FunctionType(self.element, [self.element, *(extra.type for extra in extras)])
+        function, vector = self.builder.inttoptr(_INDEX(address), kind.as_pointer()), self.ir
+        for lane in map(ir.IntType(32), range(self.lanes)):
+            value = self.builder.call(
+                function, [self.builder.extract_element(vector, lane), *extras]
+            )
+            vector = self.builder.insert_element(vector, value, lane)
+        return self._new(vector)
 
     def largest(self) -> Value:
         """The greatest lane; none may be NaN."""
@@ -186,6 +201,8 @@ UFUNCS.update(
         np.maximum: lambda x, y: where(x > y, x, y),
         np.minimum: lambda x, y: where(x < y, x, y),
         np.negative: lambda x: x * -1,
+        np.sqrt: lambda x: x.llvm("sqrt", x),
+        np.square: lambda x: x * x,
         np.absolute: lambda x: x.llvm("fabs", x),
     }
 )

@@ -8,7 +8,7 @@ import numpy as np
 
 from kerneltrick.gram.base import Gram, padded
 from kerneltrick.gram.cache import CachedGram
-from kerneltrick.gram.precomputed import PrecomputedGram
+from kerneltrick.gram.precomputed import WholeGram
 from kerneltrick.gram.stored import READING_COST
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.threads import for_each, stop_if_cancelled
@@ -29,13 +29,17 @@ _MOST_CACHES = 8
 
 
 def solve(
-    gram: Gram, problems: Problems, settings: Settings, variants: Sequence[Problems] = ()
+    gram: Gram,
+    problems: Problems,
+    settings: Settings,
+    variants: Sequence[Problems] = (),
+    rough: Gram | None = None,
 ) -> list[Solutions]:
     """Solve `problems`, and then each of `variants`.
 
     A variant has the same variables with other bounds, as a fold or another C does. It starts from
     the solution of the problem it varies, and shares its gradient and cache; its own start only
-    gives each group's sum.
+    gives each group's sum. `rough` stands in for `gram.rough()`.
     """
     batch = _Batch(gram, [problems, *variants], settings)
     sizes = problems.offsets[1:] - problems.offsets[:-1]
@@ -48,20 +52,20 @@ def solve(
     for_each(lambda task: batch.solve_small(*tasks[task]), len(tasks), threads)
     rest = np.flatnonzero(~is_small | batch.unfinished)
     if len(rest):
-        rough, rest = gram.rough(), rest[np.argsort(-sizes[rest], kind="stable")]
+        working, rest = rough or gram.rough(), rest[np.argsort(-sizes[rest], kind="stable")]
         # The allowance does not depend on the threads, so that the result does not either.
         allowance = min(settings.cache_bytes // min(len(rest), _MOST_CACHES), gram.cache_limit)
         # A problem per thread has no serial part, but needs enough problems to go round.
         largest = int(sizes[rest[0]])
         side_by_side = min(threads, int(sizes[rest].sum() / (1.4 * largest)) or 1)
-        if rough.cost > READING_COST:
-            needed = min(allowance, largest**2 * rough.dtype.itemsize)
+        if working.cost > READING_COST:
+            needed = min(allowance, largest**2 * working.dtype.itemsize)
             side_by_side = min(side_by_side, settings.cache_bytes // max(1, needed) or 1)
         share = dataclasses.replace(
             settings, threads=settings.threads // side_by_side, cache_bytes=allowance
         )
         for_each(
-            lambda k: batch.solve_large(rest[k], rough, share, not is_small[rest[k]]),
+            lambda k: batch.solve_large(rest[k], working, share, not is_small[rest[k]]),
             len(rest),
             side_by_side,
         )
@@ -90,9 +94,7 @@ class _Batch:
         count = int(self.family[0].variables.rows.max()) + 1 if values > 2**22 else 0
         pays = self.gram.cost > 4 * READING_COST and values > 1.5 * count**2 > 0
         if pays and 8 * count**2 <= self.settings.cache_bytes:
-            K = np.empty((count, count))
-            self.gram.square(np.arange(count), K, self.settings.threads)
-            self.blocks = PrecomputedGram(K)
+            self.blocks = WholeGram(self.gram, count, self.settings.threads)
 
     def _start_variant(self, member: int, first: int, last: int) -> None:
         problems = self.family[member]

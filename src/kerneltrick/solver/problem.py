@@ -123,6 +123,8 @@ def make_feasible(problems: Problems, totals: Array) -> None:
             for v in range(first, last):
                 if group[v] == c:
                     beta[v] = min(max(beta[v], lower[v]), upper[v])
+                    for bound in (lower[v], upper[v]):  # A start scaled with C may fall just short.
+                        beta[v] = bound if abs(beta[v] - bound) <= 1e-15 * abs(beta[v]) else beta[v]
                     excess += beta[v]
                     size += abs(beta[v])
             for stage in range(3):

@@ -21,7 +21,7 @@ def fold_weights(samples: Samples, classes: Array, seed: int) -> tuple[Array, Ar
 
     `classes` goes by the caller's rows. A class's only row is scored without being held out.
     """
-    members = samples.members
+    members = samples.members[samples.row_weight[samples.members] > 0]
     shuffled = members[np.random.default_rng(seed).permutation(len(members))]
     fold = np.zeros(len(classes), np.int64)
     fold[shuffled[np.argsort(classes[shuffled], kind="stable")]] = np.arange(len(members)) % FOLDS

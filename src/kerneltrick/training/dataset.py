@@ -1,19 +1,24 @@
 """Training data, made ready for the solver."""
 
+import copy
+import dataclasses
 import functools
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from kerneltrick.gram.base import Gram
-from kerneltrick.gram.function import FunctionGram, take
+from kerneltrick.gram.composed import gram_of
+from kerneltrick.gram.function import FunctionGram
 from kerneltrick.gram.linear import LinearGram, centred
-from kerneltrick.gram.precomputed import PrecomputedGram
+from kerneltrick.gram.precomputed import PrecomputedGram, WholeGram
 from kerneltrick.gram.rows import copy_of_rows, in_best_layout, narrowed, used_columns
 from kerneltrick.gram.tiled import TiledGram
 from kerneltrick.kernels import Kernel, Linear
+from kerneltrick.kernels.checks import symmetric_sample
+from kerneltrick.kernels.custom import UserKernel
 from kerneltrick.model.expansions import AnyKernel
-from kerneltrick.runtime.arrays import Array
+from kerneltrick.runtime.arrays import Array, take
 from kerneltrick.training.columns import ColumnStatistics, describe
 from kerneltrick.training.samples import merged, unmerged
 
@@ -21,6 +26,19 @@ OVERFLOW = (
     "The dual coefficients or intercepts are not finite: with this kernel, the size of the data is "
     "beyond float64. Scale the features, for example with StandardScaler."
 )
+
+
+_STORING_COST = 10
+"""Cycles per value above which many fits are faster reading one stored Gram matrix."""
+
+
+class KernelValues(NamedTuple):
+    kernel: AnyKernel
+    gram: Gram
+    shift: Array | None = None
+    """If the rows were moved by -m for the Gram matrix, each sample's (x - m)·m."""
+    rough: Gram | None = None
+    """A stored stand-in for `gram.rough()`."""
 
 
 class Dataset:
@@ -55,6 +73,25 @@ class Dataset:
         self.weight, self.classes = self.samples.total(weight), self.row_classes[first]
         self.targets = np.zeros((len(first), 1)) if targets is None else targets[first]
 
+    _shared: KernelValues | None = None
+
+    def reweighted(self, weight: Array) -> Self:
+        """The same samples with other weights, which are zero wherever ours are."""
+        other = copy.copy(self)
+        other.samples = dataclasses.replace(self.samples, row_weight=weight)
+        other.weight = other.samples.total(weight)
+        vars(other).pop("statistics", None)
+        return other
+
+    def sharing(self, kernel: AnyKernel, budget: int) -> Self:
+        """A copy that, with its reweightings, has one Gram matrix for all fits with `kernel`."""
+        other, values = copy.copy(self), self.kernel_values(kernel, may_move=True)
+        rough, count = values.gram.rough(), int(self.gram_rows.max()) + 1
+        if rough.cost > _STORING_COST and count**2 * rough.dtype.itemsize <= budget:
+            values = values._replace(rough=WholeGram(rough, count, self.threads))
+        other._shared = values
+        return other
+
     @functools.cached_property
     def statistics(self) -> ColumnStatistics:
         return describe(self.features, self.weight)
@@ -68,30 +105,40 @@ class Dataset:
             raise ValueError(OVERFLOW)
         return 1 / (self.X.shape[1] * variance) if variance else 1.0
 
-    def gram(self, kernel: AnyKernel, may_move: bool) -> tuple[Gram, Array | None]:
-        """The Gram matrix and, if the rows were moved by -m for it, each sample's (x - m)·m.
+    def kernel_values(self, kernel: AnyKernel, may_move: bool) -> KernelValues:
+        """The Gram matrix of the samples.
 
         Moving the rows changes only the intercept of a linear model whose coefficients sum to zero,
         and keeps a far-off origin from costing digits.
         """
+        if self._shared is not None and self._shared.kernel == kernel:
+            return self._shared
+        if not callable(kernel):
+            return KernelValues(kernel, PrecomputedGram(self.X))
         if not isinstance(kernel, Kernel):
-            return FunctionGram(kernel, self.X) if callable(kernel) else PrecomputedGram(
-                self.X
-            ), None
+            symmetric_sample(kernel, self.X, 32, 1e-4)
+            return KernelValues(kernel, FunctionGram(kernel, self.X))
         X, shift = self.features, None
-        gram: LinearGram | TiledGram
-        with np.errstate(over="ignore", invalid="ignore"):
-            if isinstance(kernel, Linear) and may_move:
-                X, centre = centred(X)
-                shift = (X * centre).sum(axis=1)
-            is_linear = isinstance(kernel, Linear)
-            gram = LinearGram(X, self.threads) if is_linear else TiledGram(kernel, X, self.threads)
+        gram: Any
+        with np.errstate(all="ignore"):
+            if any(isinstance(leaf.core, UserKernel) for leaf in kernel.leaves()):
+                symmetric_sample(kernel, self.X, 32, 1e-9)
+            if isinstance(kernel, Linear):
+                if may_move:
+                    X, centre = centred(X)
+                    shift = (X * centre).sum(axis=1)
+                gram = LinearGram(X, self.threads)
+            elif kernel.is_plain:
+                gram = TiledGram(kernel, X, self.threads)
+            else:  # Such a kernel needs the caller's own columns.
+                X = X if self.columns is None else self.X[self.samples.first_rows]
+                gram = gram_of(kernel, self.X if X is None else X, self.threads)
         if not gram.largest_value < 1e250:
             raise ValueError(OVERFLOW)
-        return gram, shift
+        return KernelValues(kernel, gram, shift)
 
     def vectors(self, kernel: AnyKernel, rows: Array) -> Any:
         """A copy of some of the caller's rows."""
-        if isinstance(kernel, Kernel):
+        if self.features is not None:
             return copy_of_rows(self.X, rows, self.threads)
         return take(self.X, rows) if callable(kernel) else None

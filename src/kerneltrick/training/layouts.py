@@ -1,6 +1,6 @@
 """Which variables the problems of a fit have: one problem per class pair or per target."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,6 +24,14 @@ class Layout:
     """For every decision function: what one without a problem is."""
     scales: Array
     """For each problem: the range of its targets if that is under 1, or else 1."""
+
+    def only(self, mask: Array) -> "Layout":
+        """Without some of the variables."""
+        kept = {
+            name: getattr(self, name)[mask]
+            for name in ("problem", "sample", "sign", "target", "factor")
+        }
+        return replace(self, offsets=offsets_of(mask)[self.offsets], **kept)
 
     def weight_by_sign(self, weight: Array) -> Array:
         """Each problem's total of a weight per variable: positive ones, then negative ones."""

@@ -109,6 +109,8 @@ def _share_out(
         left, last = abs(coef[k]), offsets[sample[k] + 1] - 1
         crumb = 1e-15 * (last - offsets[sample[k]]) * left
         for position in range(offsets[sample[k]], last + 1):
+            if weight[members[position]] == 0:
+                continue
             bound = unit[k] * weight[members[position]]
             share = bound if left >= bound - crumb else left
             source[count], rows[count] = k, members[position]

@@ -59,6 +59,9 @@ class Fit:
     factors: Array
     """What each problem's β was multiplied by."""
 
+    touches_box: bool
+    """Whether any variable is at its limit. If none is, the solution is that of every larger C."""
+
     @property
     def outcomes(self) -> Array:
         return self.all_outcomes[0]
@@ -90,6 +93,7 @@ class Trainer:
     def __init__(
         self, data: Dataset, kernel: AnyKernel, formulation: Formulation, layout: Layout
     ) -> None:
+        layout = layout if data.weight.all() else layout.only(data.weight[layout.sample] > 0)
         self.data, self.kernel, self.formulation, self.layout = data, kernel, formulation, layout
         self.weight = layout.weight_by_sign(layout.factor * data.weight[layout.sample])
 
@@ -130,7 +134,7 @@ class Trainer:
     ) -> Fit:
         data, layout, formulation = self.data, self.layout, self.formulation
         formulation.check(self.weight, lambda problem: name_of(layout.functions[problem]))
-        gram, shift = data.gram(self.kernel, formulation.sums_to_zero)
+        _, gram, shift, rough = data.kernel_values(self.kernel, formulation.sums_to_zero)
         tolerance = formulation.tolerance(options.tol, self.weight, lambda: self._spread(gram))
         start = previous.memory.start(layout, data.samples, formulation.C) if previous else None
         problems, folds = self._problems(data.weight, start), []
@@ -148,7 +152,7 @@ class Trainer:
                 options.deadline,
                 progress,
             )
-            solution, *fold_solutions = solve(gram, problems, settings, folds)
+            solution, *fold_solutions = solve(gram, problems, settings, folds, rough)
 
         _check_meaningful(solution.outcomes, problems.variables.linear, formulation)
         factors, intercept = formulation.finish(solution.outcomes, tolerance)
@@ -163,7 +167,11 @@ class Trainer:
         outcomes = [each.outcomes for each in (solution, *fold_solutions)]
         loosest = tolerance._replace(loosest=tolerance.loosest * layout.scales.min())
         memory = Memory.of(solution, layout, data.samples, formulation.C)
-        return Fit(machine, formulation, loosest, memory, layout.functions, outcomes, factors)
+        variables = problems.variables
+        touches = bool((abs(solution.beta) >= variables.upper - variables.lower).any())
+        return Fit(
+            machine, formulation, loosest, memory, layout.functions, outcomes, factors, touches
+        )
 
     def _machine(self, beta: Array, factors: Array, intercept: Array) -> Machine:
         data, layout = self.data, self.layout

@@ -1,0 +1,143 @@
+"""The Gram matrix of any kernel object, from those of its leaves."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from typing import Any
+
+import numpy as np
+
+from kerneltrick.gram.base import Gram
+from kerneltrick.gram.cache import BlockGram
+from kerneltrick.gram.linear import LinearGram
+from kerneltrick.gram.rounding import SUM_ERROR, UNIT
+from kerneltrick.gram.rows import in_best_layout, narrowed, used_columns
+from kerneltrick.gram.tiled import TiledGram
+from kerneltrick.kernels.base import Kernel
+from kerneltrick.kernels.metrics import INNER_PRODUCT
+from kerneltrick.kernels.standard import MetricItself
+from kerneltrick.runtime.arrays import Array, Matrix
+from kerneltrick.runtime.threads import for_ranges
+
+_PIECE_VALUES = 2**17
+"""Values of each leaf combined at a time, so that they stay in the second-level cache."""
+
+
+class RowFunctionGram(BlockGram):
+    """For a compiled function of two rows."""
+
+    largest_value = 1.0
+
+    def __init__(self, kernel: Kernel, X: Matrix) -> None:
+        self._kernel, self._X, self.cost = kernel, X, 30.0 + 3 * X.shape[1]
+
+    def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
+        left = self._X[sources]
+
+        def fill(start: int, stop: int) -> None:
+            out[slots, start:stop] = self._kernel.between(left, self._X[targets[start:stop]])
+
+        for_ranges(fill, len(targets), len(sources) * len(targets) * self.cost, threads)
+
+    def cross(self, Z: Matrix) -> Array:
+        return self._kernel.between(self._X, Z)
+
+
+class Leaf:
+    """A kernel that is not a sum or a product, with its embedding of the rows of X."""
+
+    def __init__(self, kernel: Kernel, X: Matrix, threads: int) -> None:
+        self._kernel, core, X = kernel, kernel.core, kernel.embed(X)
+        self._columns = used_columns(X) if core.metric else None
+        self.gram: Any = (
+            TiledGram(core, in_best_layout(self._narrowed(X), threads), threads)
+            if core.metric
+            else RowFunctionGram(core, X)
+        )
+
+    def _narrowed(self, Z: Matrix) -> Matrix:
+        metric = self._kernel.core.metric
+        return (
+            narrowed(Z, self._columns, metric.power) if metric and self._columns is not None else Z
+        )
+
+    def embed(self, Z: Matrix) -> Matrix:
+        return self._narrowed(self._kernel.embed(Z))
+
+
+class ComposedGram(BlockGram):
+    """Each leaf's tiles fill a small block, and the kernel combines those."""
+
+    def __init__(self, kernel: Kernel, X: Matrix, threads: int) -> None:
+        self._kernel, self._count = kernel, X.shape[0]
+        self._leaves = [Leaf(leaf, X, threads) for leaf in kernel.leaves()]
+        self._parts: list[Any] = [leaf.gram for leaf in self._leaves]
+        self.is_positive_semidefinite = kernel.is_positive_semidefinite
+        self.largest_value = abs(kernel.combine(part.largest_value for part in self._parts))
+
+    @property
+    def cost(self) -> float:  # type: ignore[override]
+        return 4 + sum(part.cost + 1 for part in self._parts)
+
+    def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
+        height = min(max(1, len(sources)), 384)
+        width = max(64, _PIECE_VALUES // height // 64 * 64)
+
+        def piece(part: Gram, rows: Array, columns: Array) -> Array:
+            values = np.empty((len(rows), len(columns)), self.dtype)
+            part.block(rows, columns, values, np.arange(len(rows)), 1)
+            return values
+
+        def fill(start: int, stop: int) -> None:
+            for left in range(start, stop, width):
+                columns = slice(left, min(left + width, stop))
+                for top in range(0, len(sources), height):
+                    rows = slice(top, top + height)
+                    pieces = (piece(part, sources[rows], targets[columns]) for part in self._parts)
+                    out[slots[rows], columns] = self._kernel.combine(pieces)
+
+        for_ranges(fill, len(targets), len(sources) * len(targets) * self.cost, threads, 64)
+
+    def cross(self, Z: Matrix) -> Array:
+        """The values between our rows and new ones, in float64."""
+        values = self._kernel.combine(leaf.gram.cross(leaf.embed(Z)) for leaf in self._leaves)
+        return np.broadcast_to(values, (self._count, Z.shape[0]))
+
+    def rough(self) -> Gram:
+        return self._rough
+
+    @functools.cached_property
+    def _rough(self) -> Gram:
+        parts = [part.rough() for part in self._parts]
+        is_sound = self.is_positive_semidefinite and 1e-12 < self.largest_value < 1e12
+        if not (is_sound and all(part.dtype == np.float32 for part in parts)):
+            return self
+        rough = copy.copy(self)
+        rough._parts, rough.dtype = parts, np.dtype(np.float32)
+        return rough
+
+    def rounding_error(self, rows: Array) -> tuple[Any, Any]:
+        if self.dtype == np.float64:
+            return super().rounding_error(rows)
+
+        def inflated(part: Any) -> Array:
+            relative, absolute = part.rounding_error(rows)
+            return part.largest_value * (1 + relative + 4 * UNIT) + absolute
+
+        # Sums and products of positive numbers only grow with their parts.
+        return SUM_ERROR, self._kernel.combine(map(inflated, self._parts)) - self.largest_value
+
+    def lengths(self, rows: Array) -> Any:
+        if not self.is_positive_semidefinite:
+            return np.inf
+        return np.sqrt(self._kernel.combine(part.lengths(rows) ** 2 for part in self._parts))
+
+
+def gram_of(kernel: Kernel, X: Matrix, threads: int) -> Any:
+    """A float64 Gram matrix that also has a `largest_value`."""
+    if not kernel.core.metric:
+        return ComposedGram(kernel, X, threads)
+    tiled, is_own_metric = Leaf(kernel, X, threads).gram, isinstance(kernel.core, MetricItself)
+    is_linear = is_own_metric and kernel.core.metric is INNER_PRODUCT
+    return LinearGram(tiled.X, threads) if is_linear else tiled

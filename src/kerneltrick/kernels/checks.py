@@ -1,0 +1,88 @@
+"""Testing whether a function is a valid kernel on some data."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kerneltrick.kernels.metrics import dense
+from kerneltrick.runtime.arrays import Array, row_count, take
+
+_MOST_ROWS = 1000
+
+
+def checked_block(kernel: Callable[[Any, Any], Any], X: Any, Z: Any) -> Array:
+    block, shape = dense(kernel(X, Z)).astype(float, copy=False), (row_count(X), row_count(Z))
+    if block.shape != shape:
+        raise ValueError(
+            f"The kernel was given {shape[0]} and {shape[1]} rows, so it must return an array of "
+            f"shape {shape}, not {block.shape}."
+        )
+    if not np.isfinite(block).all():
+        raise ValueError("The kernel returned NaN or infinity. Its values must be finite.")
+    return block
+
+
+def symmetric_sample(
+    kernel: Callable[[Any, Any], Any], X: Any, most: int, tolerance: float
+) -> tuple[Array, Array]:
+    """Up to `most` evenly spread rows and their Gram matrix, which must be finite and symmetric."""
+    rows = np.arange(0, row_count(X), -(-row_count(X) // most))
+    K = checked_block(kernel, take(X, rows), take(X, rows))
+    a, b = np.unravel_index(abs(K - K.T).argmax(), K.shape)
+    if abs(K[a, b] - K[b, a]) > tolerance * abs(K).max():
+        raise ValueError(
+            f"A kernel must be symmetric, but it gives {K[a, b]:.9g} for rows {rows[a]} and "
+            f"{rows[b]}, and {K[b, a]:.9g} for rows {rows[b]} and {rows[a]}."
+        )
+    return rows, K
+
+
+def check_kernel(kernel: Callable[[Any, Any], Any], X: Any, tol: float = 1e-9) -> None:
+    """Check that a kernel is symmetric and positive semidefinite on up to 1,000 rows of X.
+
+    Passing does not prove that it is on all data.
+
+    Parameters
+    ----------
+    kernel : Kernel or callable
+        It takes two batches of rows and returns their matrix of values.
+    X : array, sparse matrix, data frame or list
+    tol : float, default=1e-9
+        What to put down to rounding, as a share of the largest value or eigenvalue.
+
+    Raises
+    ------
+    ValueError
+        Naming the property that fails, and rows that show it.
+
+    Examples
+    --------
+    >>> check_kernel(lambda A, B: abs(A - B.T), np.array([[0.0], [1.0]]))
+    Traceback (most recent call last):
+    ValueError: The kernel is not positive semidefinite: k(x, z)² exceeds k(x, x) k(z, z) for rows \
+0 and 1. Its Gram matrix on 2 rows has eigenvalues from -1 to 1, so it is no inner product in any \
+feature space, and an SVM may stop at a poor local optimum.
+    """
+    if not row_count(X):
+        raise ValueError("X has no rows to check the kernel on.")
+    rows, K = symmetric_sample(kernel, X.tocsr() if sparse.issparse(X) else X, _MOST_ROWS, tol)
+    eigenvalues, eigenvectors = np.linalg.eigh(K)
+    if eigenvalues[0] >= -tol * abs(eigenvalues).max():
+        return
+    diagonal, largest = K.diagonal(), abs(K).max()
+    excess = (K / largest) ** 2 - np.outer(diagonal / largest, diagonal / largest)
+    a, b = np.unravel_index(excess.argmax(), K.shape)
+    if diagonal.min() < -tol * largest:
+        witness = f"k(x, x) is {diagonal.min():.3g} for row {rows[diagonal.argmin()]}"
+    elif excess[a, b] > tol:
+        witness = f"k(x, z)² exceeds k(x, x) k(z, z) for rows {rows[a]} and {rows[b]}"
+    else:
+        heaviest = np.sort(rows[np.argsort(-abs(eigenvectors[:, 0]))[:5]]).tolist()
+        witness = f"a combination of rows, led by {heaviest}, has a negative squared length"
+    raise ValueError(
+        f"The kernel is not positive semidefinite: {witness}. Its Gram matrix on {len(rows)} rows "
+        f"has eigenvalues from {eigenvalues[0]:.3g} to {eigenvalues[-1]:.3g}, so it is no inner "
+        "product in any feature space, and an SVM may stop at a poor local optimum."
+    )

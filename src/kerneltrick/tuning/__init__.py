@@ -1,0 +1,1 @@
+"""Choosing parameters by cross-validation, sharing work between the fits."""
