@@ -56,6 +56,8 @@ class Gram(ABC):
     """The rough price of one value, in processor cycles."""
     cache_limit = 2**62
     """The most bytes that a cache of this matrix may take, whatever the budget."""
+    has_cheap_products = False
+    """Whether a product costs far less than its values would."""
     is_thread_safe = True
     is_positive_semidefinite = False
 

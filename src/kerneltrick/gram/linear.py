@@ -59,7 +59,7 @@ def _add_projections(rows: Rows, w: Array, targets: Array, out: Array) -> None:
 class LinearGram(Gram):
     """K = X Xᵀ. A product costs one pass over the sources and one over the targets."""
 
-    is_positive_semidefinite = True
+    is_positive_semidefinite = has_cheap_products = True
 
     def __init__(self, X: Matrix, threads: int) -> None:
         self._tiled = TiledGram(Linear(), X, threads)

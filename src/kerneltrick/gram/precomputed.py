@@ -88,14 +88,8 @@ def asymmetry(K: Array, threads: int) -> int | None:
     return None if (excess <= 0).all() else int(excess.argmax())
 
 
-class WholeGram(PrecomputedGram):
-    """All of another Gram matrix, computed once, for many solves to read."""
-
-    def __init__(self, inner: Gram, count: int, threads: int) -> None:
-        K = np.empty((count, count), inner.dtype)
-        inner.square(np.arange(count), K, threads)
-        super().__init__(K, inner.dtype)
-        self._inner, self.is_positive_semidefinite = inner, inner.is_positive_semidefinite
-
-    def rounding_error(self, rows: Array) -> tuple[Any, Any]:
-        return self._inner.rounding_error(rows)
+def stored_whole(gram: Gram, count: int, threads: int) -> PrecomputedGram:
+    """All of a float64 Gram matrix of `count` rows, computed once for many solves to read."""
+    K = np.empty((count, count))
+    gram.square(np.arange(count), K, threads)
+    return PrecomputedGram(K)

@@ -8,7 +8,7 @@ import numpy as np
 
 from kerneltrick.gram.base import Gram, padded
 from kerneltrick.gram.cache import CachedGram
-from kerneltrick.gram.precomputed import WholeGram
+from kerneltrick.gram.precomputed import stored_whole
 from kerneltrick.gram.stored import READING_COST
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.threads import for_each, stop_if_cancelled
@@ -33,13 +33,12 @@ def solve(
     problems: Problems,
     settings: Settings,
     variants: Sequence[Problems] = (),
-    rough: Gram | None = None,
 ) -> list[Solutions]:
     """Solve `problems`, and then each of `variants`.
 
     A variant has the same variables with other bounds, as a fold or another C does. It starts from
     the solution of the problem it varies, and shares its gradient and cache; its own start only
-    gives each group's sum. `rough` stands in for `gram.rough()`.
+    gives each group's sum.
     """
     batch = _Batch(gram, [problems, *variants], settings)
     sizes = problems.offsets[1:] - problems.offsets[:-1]
@@ -52,7 +51,7 @@ def solve(
     for_each(lambda task: batch.solve_small(*tasks[task]), len(tasks), threads)
     rest = np.flatnonzero(~is_small | batch.unfinished)
     if len(rest):
-        working, rest = rough or gram.rough(), rest[np.argsort(-sizes[rest], kind="stable")]
+        working, rest = gram.rough(), rest[np.argsort(-sizes[rest], kind="stable")]
         # The allowance does not depend on the threads, so that the result does not either.
         allowance = min(settings.cache_bytes // min(len(rest), _MOST_CACHES), gram.cache_limit)
         # A problem per thread has no serial part, but needs enough problems to go round.
@@ -94,7 +93,7 @@ class _Batch:
         count = int(self.family[0].variables.rows.max()) + 1 if values > 2**22 else 0
         pays = self.gram.cost > 4 * READING_COST and values > 1.5 * count**2 > 0
         if pays and 8 * count**2 <= self.settings.cache_bytes:
-            self.blocks = WholeGram(self.gram, count, self.settings.threads)
+            self.blocks = stored_whole(self.gram, count, self.settings.threads)
 
     def _start_variant(self, member: int, first: int, last: int) -> None:
         problems = self.family[member]
@@ -135,7 +134,7 @@ class _Batch:
         order = working.preferred_order(self.family[0].variables.rows[span])
         place = span if order is None else span.start + order
         rows, point = distinct(self.family[0].variables.rows[place])
-        is_resident = order is None and suits_resident(len(rows), len(point), working.cost)
+        is_resident = order is None and suits_resident(len(rows), len(point), working)
         if is_resident:
             working = CachedGram(working, rows, settings.cache_bytes)
         else:

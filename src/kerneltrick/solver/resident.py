@@ -6,6 +6,7 @@ stores the rows of a few more violators, so that few are computed that the solut
 
 import numpy as np
 
+from kerneltrick.gram.base import Gram
 from kerneltrick.gram.cache import CachedGram
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.jit import jit
@@ -21,11 +22,13 @@ _ROUND_VALUES = 10**8
 """Gradient entries updated in one round, which keeps it short."""
 
 
-def suits_resident(points: int, variables: int, cost: float) -> bool:
+def suits_resident(points: int, variables: int, gram: Gram) -> bool:
     """Whether rows cost enough to keep. The longer they are, the more each step costs too."""
-    if points != variables or points > MAX_BLOCK or is_solved_whole(points, cost):
+    if points != variables or points > MAX_BLOCK or is_solved_whole(points, gram.cost):
         return False
-    return cost > (2.5 if points < 6000 else 6)
+    if gram.has_cheap_products and points > 5000 and gram.cost < 100:
+        return False
+    return gram.cost > (2.5 if points < 6000 else 6)
 
 
 @jit

@@ -11,7 +11,7 @@ from kerneltrick.gram.base import Gram
 from kerneltrick.gram.composed import gram_of
 from kerneltrick.gram.function import FunctionGram
 from kerneltrick.gram.linear import LinearGram, centred
-from kerneltrick.gram.precomputed import PrecomputedGram, WholeGram
+from kerneltrick.gram.precomputed import PrecomputedGram, stored_whole
 from kerneltrick.gram.rows import copy_of_rows, in_best_layout, narrowed, used_columns
 from kerneltrick.gram.tiled import TiledGram
 from kerneltrick.kernels import Kernel, Linear
@@ -37,8 +37,6 @@ class KernelValues(NamedTuple):
     gram: Gram
     shift: Array | None = None
     """If the rows were moved by -m for the Gram matrix, each sample's (x - m)·m."""
-    rough: Gram | None = None
-    """A stored stand-in for `gram.rough()`."""
 
 
 class Dataset:
@@ -86,9 +84,10 @@ class Dataset:
     def sharing(self, kernel: AnyKernel, budget: int) -> Self:
         """A copy that, with its reweightings, has one Gram matrix for all fits with `kernel`."""
         other, values = copy.copy(self), self.kernel_values(kernel, may_move=True)
-        rough, count = values.gram.rough(), int(self.gram_rows.max()) + 1
-        if rough.cost > _STORING_COST and count**2 * rough.dtype.itemsize <= budget:
-            values = values._replace(rough=WholeGram(rough, count, self.threads))
+        count = int(self.gram_rows.max()) + 1
+        is_dear = values.gram.cost > _STORING_COST and not values.gram.has_cheap_products
+        if is_dear and 8 * count**2 <= budget:
+            values = values._replace(gram=stored_whole(values.gram, count, self.threads))
         other._shared = values
         return other
 

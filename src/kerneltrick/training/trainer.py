@@ -134,7 +134,7 @@ class Trainer:
     ) -> Fit:
         data, layout, formulation = self.data, self.layout, self.formulation
         formulation.check(self.weight, lambda problem: name_of(layout.functions[problem]))
-        _, gram, shift, rough = data.kernel_values(self.kernel, formulation.sums_to_zero)
+        _, gram, shift = data.kernel_values(self.kernel, formulation.sums_to_zero)
         tolerance = formulation.tolerance(options.tol, self.weight, lambda: self._spread(gram))
         start = previous.memory.start(layout, data.samples, formulation.C) if previous else None
         problems, folds = self._problems(data.weight, start), []
@@ -152,7 +152,7 @@ class Trainer:
                 options.deadline,
                 progress,
             )
-            solution, *fold_solutions = solve(gram, problems, settings, folds, rough)
+            solution, *fold_solutions = solve(gram, problems, settings, folds)
 
         _check_meaningful(solution.outcomes, problems.variables.linear, formulation)
         factors, intercept = formulation.finish(solution.outcomes, tolerance)
