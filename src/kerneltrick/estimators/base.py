@@ -29,6 +29,7 @@ from kerneltrick.training.trainer import Fit, Options, Trainer
 
 C_RANGE = [Interval(Real, 0, None, closed="right")]
 NU_RANGE = [Interval(Real, 0, 1, closed="right")]
+_NAMED_KERNELS = Linear, Polynomial, Gaussian, Sigmoid
 _KERNEL_DEFAULTS = {"gamma": "scale", "degree": 3, "coef0": 0}
 
 
@@ -234,6 +235,8 @@ class BaseSVM(BaseEstimator, ABC):
         """X, checked against the fitted state, and the threads to use on it."""
         kernel = self._machine.kernel
         threads = 1 if getattr(X, "shape", ())[:1] == (1,) else thread_count(self.n_jobs)
+        if isinstance(kernel, _NAMED_KERNELS):  # Any finite rows suit these.
+            return inputs.as_features(self, X, False, threads), threads
         X = self._checked(X, kernel, False, threads)
         if isinstance(kernel, Kernel):
             kernel.validate(X)

@@ -87,6 +87,8 @@ def in_best_layout(X: Matrix, threads: int) -> Matrix:
 def copy_of_rows(X: Matrix, rows: Array, threads: int) -> Matrix:
     if sparse.issparse(X):
         return X[rows]
+    if len(rows) * X.shape[1] < 2**18:
+        return X.take(rows, 0)
     out = np.empty((len(rows), X.shape[1]))
     for_ranges(
         lambda a, b: X.take(rows[a:b], 0, out[a:b], "clip"), len(rows), 4 * out.size, threads

@@ -129,8 +129,8 @@ class Kernel(Parameters):
 
     def bound(self, names: Sequence[Any] | None) -> Kernel:
         """A copy in which columns go by their positions among `names`."""
-        kernel = copy.copy(self)
-        for name, value in self.get_params(deep=False).items():
+        kernel = object.__new__(type(self))
+        for name, value in vars(self).items():
             is_kernel = isinstance(value, Kernel)
             vars(kernel)[name] = value.bound(names) if is_kernel else copy.copy(value)
         return kernel

@@ -23,21 +23,21 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 def read_only(array: Array) -> Array:
     """A read-only view. Numba compiles once for these, whether the caller's array was or not."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
 def offsets_of(sizes: Array) -> Array:
     """Where each of several consecutive segments starts, and where the last one ends."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=offsets[1:])
+    sizes.cumsum(out=offsets[1:])
     return offsets
 
 
 def ranges(starts: Array, sizes: Array) -> Array:
     """The ranges `start, ..., start + size - 1`, one after another."""
     offsets = offsets_of(sizes)
-    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], sizes)
+    return np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(sizes)
 
 
 def take(X: Any, rows: Array) -> Any:

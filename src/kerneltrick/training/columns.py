@@ -34,6 +34,8 @@ class ColumnStatistics(NamedTuple):
         Extent counts too, so that a rarely set flag is not mistaken for a narrow column.
         """
         widest, varies = int(self.variance.argmax()), self.extent > 0
+        if self.variance.min() >= _DWARFED**2 * self.variance[widest]:
+            return None
         is_dwarfed = varies & (self.variance < _DWARFED**2 * self.variance[widest])
         is_dwarfed &= self.extent < _DWARFED * self.extent[widest]
         count = np.count_nonzero(is_dwarfed)
@@ -70,8 +72,8 @@ def describe(X: Matrix, weight: Array) -> ColumnStatistics:
     rows, out = rows_of(X), np.zeros((5, X.shape[1]))
     first, second, low, high, covered = out
     # Measuring from the heaviest row keeps the digits that a far-off origin would take.
-    centre = X[[weight.argmax()]]
-    centre = (centre.toarray() if rows.is_sparse else centre)[0]
+    heaviest = weight.argmax()
+    centre = X[[heaviest]].toarray()[0] if rows.is_sparse else X[heaviest].copy()
     low[:] = high[:] = centre
     _tally(rows, weight / weight.sum(), centre, out)
     with np.errstate(over="ignore", invalid="ignore"):

@@ -99,8 +99,8 @@ class Dataset:
         """scikit-learn's `gamma="scale"`, with a weight counting as repeats of its row."""
         with np.errstate(all="ignore"):
             variance = self.statistics.overall_variance(self.X.shape[1])
-        extent = self.statistics.extent.max()
-        if not variance < 1e300 or (variance < 1e-300 and 0 < extent < 1e-140):
+        underflows = variance < 1e-300 and 0 < self.statistics.extent.max() < 1e-140
+        if underflows or not variance < 1e300:
             raise ValueError(OVERFLOW)
         return 1 / (self.X.shape[1] * variance) if variance else 1.0
 

@@ -83,7 +83,7 @@ def merged(tables: list[Matrix], classes: Array, weight: Array, threads: int) ->
     np.not_equal(keys[1:], keys[:-1], out=is_new[1:-1])
     for rows in parts:
         _mark_changes(rows, members, is_new)
-    return Samples(members, np.flatnonzero(is_new), weight)
+    return Samples(members, is_new.nonzero()[0], weight)
 
 
 def unmerged(classes: Array, weight: Array) -> Samples:

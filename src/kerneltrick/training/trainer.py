@@ -120,10 +120,11 @@ class Trainer:
 
     def _spread(self, gram: Gram) -> float:
         rows = self.data.gram_rows[:: 1 + len(self.data.gram_rows) // 64].copy()
-        K = np.empty((len(rows), len(rows)))
-        gram.square(rows, K, 1)
-        spread = float(K.diagonal().mean() - K.mean())
-        return spread if spread > 1e-12 * abs(K).max() else 0.0
+        K, count = np.empty((len(rows), len(rows))), len(rows)
+        gram.block(rows, rows, K, np.arange(count), 1)
+        own = float(K.trace()) / count
+        spread = own - float(K.sum()) / count**2
+        return spread if spread > 1e-12 * abs(own) else 0.0
 
     def train(
         self,
@@ -180,14 +181,14 @@ class Trainer:
             # As they sum to zero, coefficients that are all of one sign are rounding residue.
             net[(net.min(axis=1) >= 0) | (net.max(axis=1) <= 0)] = 0
             beta = np.column_stack([net.ravel(), np.zeros(net.size)]).ravel()
-        used = np.flatnonzero(beta)
+        used = beta.nonzero()[0]
         unit = self.formulation.C * layout.factor[used]
         source, rows, coef = shared_out(data.samples, layout.sample[used], beta[used], unit)
         problem = layout.problem[used][source]
 
         is_support = np.zeros(len(data.row_classes), bool)
         is_support[rows] = True
-        support = np.flatnonzero(is_support)
+        support = is_support.nonzero()[0]
         support = support[np.argsort(data.row_classes[support], kind="stable")]
         position = np.empty(len(is_support), np.int64)
         position[support] = np.arange(len(support))

@@ -31,7 +31,7 @@ class Memory:
 
     @classmethod
     def of(cls, solution: Solutions, layout: Layout, samples: Samples, C: float) -> "Memory":
-        used, outcomes = np.flatnonzero(solution.beta), solution.outcomes
+        used, outcomes = solution.beta.nonzero()[0], solution.outcomes
         was_held = outcomes["gain"] > 1.05 * outcomes["curvature"]
         rows = len(samples.row_weight)
         return cls(_keys(layout, samples, used), solution.beta[used], rows, C, was_held)

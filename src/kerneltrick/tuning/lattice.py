@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 Point = tuple[int, ...]
+_WORTHWHILE = 3e-4
+"""The relative gain in score that earns a further step."""
 
 
 class Axis(NamedTuple):
@@ -34,20 +36,22 @@ def _neighbours(point: Point, axes: list[Axis], step: int) -> Iterator[Point]:
 
 
 def climb(axes: list[Axis], score: Callable[[list[dict[str, Any]]], list[float]]) -> None:
-    """Score the coarse grid, and then the neighbours of the best point until none is better.
+    """Score the coarse grid, and then the neighbours of the best point until none is much better.
 
     So the range grows wherever the best lies on its edge, and a high C, which is slow, is tried
     only while raising it helps. Steps are factors of four, and then of two.
     """
     scores: dict[Point, float] = {}
 
-    def visit(points: Iterator[Point]) -> bool:
+    def visit(points: Iterator[Point]) -> None:
         new = [point for point in points if point not in scores]
         values = [{a.name: a.origin * 2.0**e for a, e in zip(axes, p, strict=True)} for p in new]
         scores.update(zip(new, score(values) if new else [], strict=True))
-        return bool(new)
 
     visit(itertools.product(*(axis.first for axis in axes)))
     for step in (2, 1):
-        while visit(_neighbours(max(scores, key=scores.__getitem__), axes, step)):
-            pass
+        while True:
+            best = max(scores, key=scores.__getitem__)
+            visit(_neighbours(best, axes, step))
+            if not max(scores.values()) - scores[best] > _WORTHWHILE * abs(scores[best]):
+                break
