@@ -195,6 +195,7 @@ def test_errors_name_columns_and_labels():
         {"n_jobs": 0},
         {"time_limit": -1},
         {"kernel": "gauss"},
+        {"kernel": Gaussian},
         {"class_weight": {0: -1}},
         {"class_weight": {"0": 2}},
     ],

@@ -168,6 +168,7 @@ def test_unconverged_fits_warn():
     [
         ({"kernel": Gaussian(), "gammas": [1]}, "kernel__gamma"),
         ({"Cs": [1, -1]}, "'C' parameter"),
+        ({"scoring": "neg_log_loss"}, "probability=True"),
         ({"Cs": []}, "Cs must be"),
         ({"Cs": [1], "param_grid": {"C": [2]}}, "not in both"),
         ({"param_grid": {"sigma": [2]}}, "sigma"),

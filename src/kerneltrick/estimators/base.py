@@ -160,6 +160,8 @@ class BaseSVM(BaseEstimator, ABC):
         self._check_kernel_parameters()
 
     def _check_kernel_parameters(self) -> None:
+        if isinstance(self.kernel, type):
+            raise ValueError(f"kernel must be an instance, such as {self.kernel.__name__}().")
         if not isinstance(self.kernel, Kernel):
             return
         for name, default in _KERNEL_DEFAULTS.items():

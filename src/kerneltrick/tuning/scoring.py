@@ -125,6 +125,10 @@ class CrossValidation:
                 except NotFittedError:  # The scorer needs probabilities.
                     fit = self._fit(model, data, fit, calibrates=True)
                     score = self._scorer(model, *held_out, **options)
+                except AttributeError as error:
+                    if "predict_proba" in str(error):
+                        raise ValueError("This scorer needs SVCCV(probability=True).") from error
+                    raise
                 if model.fit_status_:
                     self.unconverged.append(self.candidates[index])
             self.scores[index, fold] = score
