@@ -41,7 +41,12 @@ def _named_kernel(name: str, degree: int, gamma: float, coef0: float) -> Kernel:
     return Sigmoid(gamma, coef0) if gamma else Constant(math.tanh(coef0))
 
 
-class BaseSVM(BaseEstimator, ABC):
+class StoresParameters(BaseEstimator):
+    def _store_parameters(self, arguments: dict[str, Any]) -> None:
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
+
+class BaseSVM(StoresParameters, ABC):
     """Subclasses give a formulation and lay out its problems; fitted state is one `Fit`."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -74,9 +79,6 @@ class BaseSVM(BaseEstimator, ABC):
     time_limit: float | None
     warm_start: bool
     n_jobs: int | None
-
-    def _store_parameters(self, arguments: dict[str, Any]) -> None:
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

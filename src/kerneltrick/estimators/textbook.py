@@ -5,9 +5,9 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from kerneltrick.kernels import Kernel, Linear
+from kerneltrick.kernels.metrics import dense
 from kerneltrick.model.expansions import primal_weights
 from kerneltrick.model.machine import Machine
 from kerneltrick.runtime.arrays import Array
@@ -62,7 +62,7 @@ class TextbookAttributes:
             )
         if isinstance(machine.kernel, Linear):
             w = primal_weights(machine.vectors, machine.terms)
-            return 0.0 - (w.toarray() if sparse.issparse(w) else w)[0]
+            return 0.0 - dense(w)[0]
         try:
             return 0.0 - machine.terms.coef @ machine.kernel.feature_map(machine.vectors)
         except ValueError as error:

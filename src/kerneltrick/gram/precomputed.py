@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from kerneltrick.gram.base import Gram, padded
+from kerneltrick.gram.rounding import UNIT
 from kerneltrick.gram.stored import add_rows, gather, read_row
 from kerneltrick.runtime.arrays import Array, read_only
 from kerneltrick.runtime.jit import jit
@@ -55,7 +56,7 @@ class PrecomputedGram(Gram):
         )
 
     def rounding_error(self, rows: Array) -> tuple[Any, Any]:
-        return super().rounding_error(rows) if self.dtype == np.float64 else (12 * 2.0**-24, 1e-37)
+        return super().rounding_error(rows) if self.dtype == np.float64 else (12 * UNIT, 1e-37)
 
 
 @jit

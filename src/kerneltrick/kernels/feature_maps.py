@@ -4,8 +4,9 @@ import itertools
 import math
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
+from kerneltrick.kernels.metrics import dense
 from kerneltrick.runtime.arrays import Array, Matrix
 
 MAX_FACTORS = 2 * 10**7
@@ -28,7 +29,7 @@ def polynomial_features(X: Matrix, degree: int, gamma: float, coef0: float) -> A
             f"monomials of degree {degree}. The limits are {MAX_ENTRIES:,} entries and "
             f"{MAX_FACTORS // degree:,} monomials. Use the dual form, k(X, Z)."
         )
-    base = math.sqrt(gamma) * (X.toarray() if sparse.issparse(X) else X)
+    base = math.sqrt(gamma) * dense(X)
     if coef0 > 0:
         base = np.column_stack([base, np.full(rows, math.sqrt(coef0))])
 

@@ -13,6 +13,7 @@ from kerneltrick.gram.linear import centred
 from kerneltrick.gram.tiled import TiledGram
 from kerneltrick.kernels import Kernel, Linear
 from kerneltrick.kernels.checks import checked_block
+from kerneltrick.kernels.metrics import dense
 from kerneltrick.runtime.arrays import Array, Matrix, take
 
 AnyKernel: TypeAlias = Kernel | KernelFunction | Literal["precomputed"]
@@ -93,7 +94,7 @@ class LinearExpansion(Expansion):
 
     def __init__(self, vectors: Matrix, terms: Terms) -> None:
         weights = primal_weights(vectors, terms)
-        self._weights = weights.toarray() if sparse.issparse(weights) else weights
+        self._weights = dense(weights)
         entries = 1 if sparse.issparse(vectors) else vectors.shape[1]
         self.cycles_per_row = terms.sums * entries
         self.block_rows = max(64, _BLOCK_ENTRIES // (terms.sums + entries))

@@ -151,7 +151,7 @@ class _Batch:
             descent = ResidentDescent(search) if stays else ShrinkingDescent(search)
             out.outcomes[index] = solve_certified(search, descent)
             if len(self.family) > 1:
-                coef = np.bincount(point, variables.beta, len(rows))
+                coef = search.coef()
                 gradient.wake(coef)
                 gradient.put_to_sleep(np.arange(len(rows)), coef)
             out.beta[place], out.values[place] = variables.beta, gradient.values[point]

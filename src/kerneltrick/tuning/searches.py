@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.stats import rankdata
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_classifier
+from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, check_cv
@@ -14,6 +14,7 @@ from sklearn.utils import indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from kerneltrick.estimators.base import StoresParameters
 from kerneltrick.estimators.classifiers import SVC
 from kerneltrick.estimators.regressors import SVR
 from kerneltrick.runtime.arrays import Array
@@ -68,7 +69,7 @@ def _results(candidates: list[dict[str, Any]], scores: Array) -> dict[str, Any]:
     return results | {"mean_test_score": means, "std_test_score": spread, "rank_test_score": ranks}
 
 
-class BaseSearch(BaseEstimator):
+class BaseSearch(StoresParameters):
     _estimator: ClassVar[Any]
     _GRIDS: ClassVar[dict[str, str]] = {"C": "Cs", "gamma": "gammas"}
     kernel: Any
@@ -76,9 +77,6 @@ class BaseSearch(BaseEstimator):
     cv: Any
     scoring: Any
     verbose: bool
-
-    def _store_parameters(self, arguments: dict[str, Any]) -> None:
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _template(self) -> Any:
         own = self.get_params(deep=False)
