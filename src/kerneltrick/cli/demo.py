@@ -4,20 +4,40 @@ import math
 import time
 
 import numpy as np
+from matplotlib.figure import Figure
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 from kerneltrick import SVC
 from kerneltrick.kernels import Linear, Polynomial
+from kerneltrick.plot import LiftDisplay
+from kerneltrick.plot.lift import side_by_side
 from kerneltrick.runtime.arrays import Array
+from kerneltrick.runtime.files import replacing
+
+_PICTURE = "kernel-trick.png"
 
 
 def _vector(values: Array) -> str:
     return "(" + ", ".join(f"{round(value, 3) + 0:g}" for value in values) + ")"
 
 
+def _save_picture(model: SVC, X: Array, y: Array) -> None:
+    figure = Figure(layout="constrained")
+    input_ax, ax = side_by_side(figure)
+    LiftDisplay.from_estimator(model, X, y, ax=ax, input_ax=input_ax)
+    input_ax.set_aspect("equal")
+    try:
+        with replacing(_PICTURE) as file:
+            figure.savefig(file, format="png")
+    except OSError as error:  # A read-only folder should not cost the rest of the demo.
+        print(f"\n6. Could not save a picture as {_PICTURE}: {error.strerror!a}.")
+    else:
+        print(f"\n6. Saved a picture of the lift and the plane as {_PICTURE}, in this folder.")
+
+
 def _circle() -> None:
-    angles = np.linspace(0, 2 * math.pi, 24, endpoint=False)
+    angles = np.linspace(0, 2 * math.pi, 72, endpoint=False)
     ring = np.column_stack([np.cos(angles), np.sin(angles)])
     X, y = np.vstack([math.sqrt(0.5) * ring, math.sqrt(1.5) * ring]), np.repeat([-1, 1], len(ring))
     kernel, x, z = Polynomial(degree=2), np.array([[1.0, 2.0]]), np.array([[0.5, 0.25]])
@@ -46,6 +66,7 @@ def _circle() -> None:
     )
     print(f"   primal: w.Phi(x) - b                  = {model.w_ @ lifted_x - model.b_:.6f}")
     print(f"   dual:   sum alpha_i y_i k(x_i, x) - b = {dual[0]:.6f}")
+    _save_picture(model, X, y)
 
 
 def _digits() -> None:

@@ -1,0 +1,13 @@
+"""The pages' code runs in a scratch folder, with no window, and leaves no figure open."""
+
+import matplotlib
+import pytest
+from matplotlib import pyplot
+
+
+@pytest.fixture(autouse=True)
+def _scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")
+    yield
+    pyplot.close("all")
