@@ -3,17 +3,20 @@
 `LinearSVC`, `LinearSVR` and `l1_min_c` solve a different problem, and are scikit-learn's own.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from kerneltrick.runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
     from sklearn.svm import LinearSVC, LinearSVR, l1_min_c
 
-    from kerneltrick import kernels
+    from kerneltrick import io, kernels, plot
     from kerneltrick.estimators.classifiers import SVC, NuSVC
     from kerneltrick.estimators.diagnosis import SolveReport
     from kerneltrick.estimators.outliers import OneClassSVM
     from kerneltrick.estimators.regressors import SVR, NuSVR
+    from kerneltrick.io.models import load, save
+    from kerneltrick.io.onnx import to_onnx
     from kerneltrick.kernels import check_kernel
     from kerneltrick.tuning.searches import SVCCV, SVRCV
 
@@ -30,11 +33,15 @@ __all__ = [
     "OneClassSVM",
     "SolveReport",
     "check_kernel",
+    "io",
     "kernels",
     "l1_min_c",
+    "load",
+    "plot",
+    "save",
+    "to_onnx",
 ]
 
-# Names load on first use, so that commands which need no scikit-learn start without it.
 _HOMES = {
     "SVC": "kerneltrick.estimators.classifiers",
     "NuSVC": "kerneltrick.estimators.classifiers",
@@ -45,18 +52,17 @@ _HOMES = {
     "SVCCV": "kerneltrick.tuning.searches",
     "SVRCV": "kerneltrick.tuning.searches",
     "check_kernel": "kerneltrick.kernels",
+    "load": "kerneltrick.io.models",
+    "save": "kerneltrick.io.models",
+    "to_onnx": "kerneltrick.io.onnx",
+    "io": ".io",
+    "kernels": ".kernels",
+    "plot": ".plot",
     "LinearSVC": "sklearn.svm",
     "LinearSVR": "sklearn.svm",
     "l1_min_c": "sklearn.svm",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(_HOMES[name]), name)
-    if name in __all__:
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = lazy_names(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -15,8 +15,9 @@ from sklearn.utils._param_validation import Interval, StrOptions, validate_param
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kerneltrick.estimators import diagnosis, inputs
-from kerneltrick.kernels import Constant, Gaussian, Kernel, Linear, Polynomial, Sigmoid
+from kerneltrick.kernels import Gaussian, Kernel, Linear, Polynomial, Sigmoid
 from kerneltrick.kernels.base import as_table
+from kerneltrick.kernels.named import named_kernel
 from kerneltrick.model.expansions import AnyKernel, primal_weights
 from kerneltrick.model.machine import Machine
 from kerneltrick.runtime.arrays import Array, Matrix, read_only, row_count
@@ -33,21 +34,13 @@ _NAMED_KERNELS = Linear, Polynomial, Gaussian, Sigmoid
 _KERNEL_DEFAULTS = {"gamma": "scale", "degree": 3, "coef0": 0}
 
 
-def _named_kernel(name: str, degree: int, gamma: float, coef0: float) -> Kernel:
-    if name == "rbf":
-        return Gaussian(gamma=gamma) if gamma else Constant(1.0)
-    if name == "poly":
-        return Polynomial(degree, coef0, gamma) if gamma and degree else Constant(coef0**degree)
-    return Sigmoid(gamma, coef0) if gamma else Constant(math.tanh(coef0))
-
-
 class StoresParameters(BaseEstimator):
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
 
 class BaseSVM(StoresParameters, ABC):
-    """Subclasses give a formulation and lay out its problems; fitted state is one `Fit`."""
+    """Subclasses give a formulation and lay out its problems; fitted state is one `Machine`."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "kernel": [StrOptions({"linear", "poly", "rbf", "sigmoid", "precomputed"}), callable],
@@ -87,7 +80,7 @@ class BaseSVM(StoresParameters, ABC):
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_fit" in vars(self)
+        return "_fitted_machine" in vars(self)
 
     @abstractmethod
     def _formulation(self) -> Formulation: ...
@@ -147,8 +140,7 @@ class BaseSVM(StoresParameters, ABC):
             self.__dict__.update(before)
             raise
         diagnosis.warn_of_scales(self, data, fit.machine.kernel)
-        diagnosis.warn_of_ending(self, fit)
-        diagnosis.warn_of_degeneracy(fit)
+        diagnosis.warn_of_trouble(self, fit)
 
     def _validate_params(self) -> None:
         """Check those that are not defaults: checking all takes a fifth of a small fit's time."""
@@ -190,7 +182,7 @@ class BaseSVM(StoresParameters, ABC):
             gamma = data.scale_gamma() if self.gamma == "scale" else 1 / data.X.shape[1]
         else:
             gamma = float(self.gamma)
-        return _named_kernel(self.kernel, int(self.degree), gamma, float(self.coef0))
+        return named_kernel(self.kernel, int(self.degree), gamma, float(self.coef0))
 
     def _checked(self, X: Any, kernel: Any, reset: bool, threads: int) -> Any:
         if _takes_objects(kernel):
@@ -208,8 +200,14 @@ class BaseSVM(StoresParameters, ABC):
         return check(self, X, reset, threads)
 
     def _adopt(self, fit: Fit) -> None:
-        machine, csr = fit.machine, self._sparse_type
-        self._fit = fit
+        self._adopt_machine(fit.machine)
+        self._fit, self.solve_report_ = fit, diagnosis.report_of(fit)
+        self._squared_norm = float(fit.outcomes["curvature"][0] * fit.factors[0] ** 2)
+        self.fit_status_ = int(not self.solve_report_.converged)
+        self.n_iter_: Any = int(fit.outcomes["steps"].max())
+
+    def _adopt_machine(self, machine: Machine) -> None:
+        self._fitted_machine, csr = machine, self._sparse_type
         self.kernel_ = (
             machine.kernel.bound(None) if isinstance(machine.kernel, Kernel) else machine.kernel
         )
@@ -225,15 +223,12 @@ class BaseSVM(StoresParameters, ABC):
             rows, count = self.dual_coef_.shape  # Zeros are stored, as scikit-learn does.
             entries = np.tile(np.arange(count), rows), np.arange(rows + 1) * count
             self.dual_coef_ = csr((self.dual_coef_.ravel(), *entries), shape=(rows, count))
-        self.solve_report_ = diagnosis.report_of(fit)
-        self.fit_status_ = int(not self.solve_report_.converged)
-        self.n_iter_: Any = int(fit.outcomes["steps"].max())
 
     @property
     def _machine(self) -> Machine:
-        if "_fit" not in vars(self):
+        if "_fitted_machine" not in vars(self):
             check_is_fitted(self)
-        return self._fit.machine
+        return self._fitted_machine
 
     def _rows_to_predict(self, X: Any) -> tuple[Any, int]:
         """X, checked against the fitted state, and the threads to use on it."""

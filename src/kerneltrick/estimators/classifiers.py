@@ -16,7 +16,7 @@ from kerneltrick.estimators.base import C_RANGE, NU_RANGE, BaseSVM
 from kerneltrick.estimators.docs import with_shared_docs
 from kerneltrick.estimators.textbook import TextbookAttributes
 from kerneltrick.model.machine import Machine
-from kerneltrick.model.pairs import class_pairs, class_scores, packed_coef
+from kerneltrick.model.pairs import class_scores, packed_coef
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.training.dataset import Dataset
 from kerneltrick.training.formulations import CClassification, Formulation, NuClassification
@@ -96,15 +96,11 @@ class BaseClassifier(TextbookAttributes, ClassifierMixin, BaseSVM):
     )
 
     def _train(self, trainer: Trainer, options: Options, previous: Fit | None) -> Fit:
-        def name_of(pair: int) -> str:
-            first, second = (self.classes_[side[pair]] for side in class_pairs(len(self.classes_)))
-            return f"the classes {first} and {second}"
-
         seed = None
         if self._wants_probabilities:
             state = 0 if self.random_state is None else self.random_state
             seed = int(check_random_state(state).randint(2**31 - 1))
-        return trainer.train(options, name_of, previous, seed)
+        return trainer.train(options, self.classes_, previous, seed)
 
     def _public_coef(self, machine: Machine) -> tuple[Array, Array]:
         sign = self._public_sign
@@ -116,7 +112,10 @@ class BaseClassifier(TextbookAttributes, ClassifierMixin, BaseSVM):
         super()._adopt(fit)
         self.n_iter_ = np.zeros(len(self.intercept_), np.int32)
         self.n_iter_[fit.functions] = np.minimum(fit.outcomes["steps"], 2**31 - 1)
-        calibration = fit.machine.calibration
+
+    def _adopt_machine(self, machine: Machine) -> None:
+        super()._adopt_machine(machine)
+        calibration = machine.calibration
         self.probA_ = np.empty(0) if calibration is None else calibration.slope.copy()
         self.probB_ = np.empty(0) if calibration is None else calibration.offset.copy()
 
@@ -137,13 +136,16 @@ class BaseClassifier(TextbookAttributes, ClassifierMixin, BaseSVM):
             return self._class_scores(X, threads)
         return self._machine.decide(X, threads)
 
-    def predict(self, X: Any) -> Array:
-        """The class of each row: the one that wins most pairs."""
-        machine = self._machine
+    def _decides_by_scores(self) -> bool:
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        return self.break_ties and len(self.classes_) > 2
+
+    def predict(self, X: Any) -> Array:
+        """The class of each row: the one that wins most pairs."""
+        machine, by_scores = self._machine, self._decides_by_scores()
         X, threads = self._rows_to_predict(X)
-        if self.break_ties and len(self.classes_) > 2:
+        if by_scores:
             return self.classes_[self._class_scores(X, threads).argmax(axis=1)]
         return self.classes_[machine.classify(X, threads)]
 

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from kerneltrick.gram.precomputed import asymmetry
+from kerneltrick.gram.precomputed import check_symmetric
 from kerneltrick.runtime.arrays import Array, Matrix
 from kerneltrick.runtime.threads import for_ranges
 
@@ -73,7 +73,7 @@ def as_matrix(estimator: BaseEstimator, X: Any, reset: bool) -> Matrix:
     if is_plain and not hasattr(estimator, "feature_names_in_"):
         if reset:
             estimator.n_features_in_ = X.shape[1]
-        if X.shape[1] == estimator.n_features_in_:
+        if X.shape[1] == getattr(estimator, "n_features_in_", X.shape[1]):
             return X  # scikit-learn's checks take longer than predicting a row does.
     try:
         return validate_data(
@@ -113,14 +113,11 @@ def as_kernel_matrix(estimator: BaseEstimator, K: Any, reset: bool, threads: int
         K.flags.c_contiguous or K.flags.f_contiguous
     )
     K = K if is_usable else np.ascontiguousarray(K, dtype=np.float64)
-    if (row := asymmetry(K, threads)) is not None:
+    try:
+        check_symmetric(K, threads)
+    except ValueError:
         check_finite(K, "X", threads=threads)
-        column = abs(K[row] - K[:, row]).argmax()
-        if abs(K[row, column] - K[column, row]) > 1e-6 * abs(K[row]).max():
-            raise ValueError(
-                f"A precomputed kernel matrix must be symmetric, but X[{row}, {column}] is "
-                f"{K[row, column]:.9g} and X[{column}, {row}] is {K[column, row]:.9g}."
-            )
+        raise
     return K
 
 

@@ -7,11 +7,11 @@ from sklearn.base import OutlierMixin
 
 from kerneltrick.estimators.base import NU_RANGE, BaseSVM
 from kerneltrick.estimators.docs import with_shared_docs
+from kerneltrick.model.machine import Machine
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.training.dataset import Dataset
 from kerneltrick.training.formulations import Formulation, OneClass
 from kerneltrick.training.layouts import Layout, target_layout
-from kerneltrick.training.trainer import Fit
 
 
 @with_shared_docs
@@ -70,8 +70,8 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     def _layout(self, data: Dataset) -> Layout:
         return target_layout(data.targets, signs=(1.0,))
 
-    def _adopt(self, fit: Fit) -> None:
-        super()._adopt(fit)
+    def _adopt_machine(self, machine: Machine) -> None:
+        super()._adopt_machine(machine)
         self.offset_ = -self.intercept_
 
     def decision_function(self, X: Any) -> Array:

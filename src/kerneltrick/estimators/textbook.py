@@ -24,7 +24,7 @@ def _two_class_machine(estimator: Any, name: str) -> Machine:
 class TextbookAttributes:
     """Positive means `classes_[1]`, as for `decision_function`."""
 
-    _fit: Any
+    _squared_norm: float
     n_jobs: int | None
 
     @property
@@ -42,14 +42,14 @@ class TextbookAttributes:
         """The full width of the margin in feature space, 2 / ‖w‖."""
         machine = _two_class_machine(self, "margin_")
         if machine.vectors is None:
-            squared = self._fit.outcomes["curvature"][0] * self._fit.factors[0] ** 2
+            squared = self._squared_norm
         elif isinstance(machine.kernel, Linear):
             w = primal_weights(machine.vectors, machine.terms)
             squared = (w * w).sum()
         else:
             without_offset = dataclasses.replace(machine, intercept=np.zeros(1))
             sums = without_offset.decide(machine.vectors, thread_count(self.n_jobs))
-            squared = machine.terms.coef @ sums[:, 0]
+            squared = float(machine.terms.coef @ sums[:, 0])
         return 2 / math.sqrt(squared) if squared > 0 else math.inf
 
     @property

@@ -32,6 +32,11 @@ class Terms(NamedTuple):
     def single(cls, coef: Array) -> Terms:
         return cls(np.array([0, len(coef)]), np.arange(len(coef)), coef)
 
+    @classmethod
+    def of(cls, matrix: Any) -> Terms:
+        matrix = csr_array(matrix).sorted_indices()
+        return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data)
+
     @property
     def sums(self) -> int:
         return len(self.offsets) - 1

@@ -69,12 +69,12 @@ def _probe(
         add_scaled(columns, 0, v[i], K, i * n, n)
 
 
-def asymmetry(K: Array, threads: int) -> int | None:
-    """A row in which K and Kᵀ differ by more than float32 rounding, or that is not finite.
+def check_symmetric(given: Array, threads: int) -> None:
+    """Raise if a matrix and its transpose differ by more than float32 rounding, or are not finite.
 
     Comparing Kv with Kᵀv for a random v reads the matrix once, in order.
     """
-    K, n = read_only(K.T if K.flags.f_contiguous else K), len(K)
+    K, n = read_only(given.T if given.flags.f_contiguous else given), len(given)
     v = np.random.default_rng(0).uniform(1, 2, n) * (-1.0) ** np.arange(n)
     rows, squares, parts = np.empty(n), np.empty(n), []
 
@@ -86,7 +86,16 @@ def asymmetry(K: Array, threads: int) -> int | None:
     with np.errstate(all="ignore"):
         # Rounding errors add up like a random walk, so they grow with the row's length.
         excess = abs(rows - sum(parts)) - 5e-6 * np.sqrt(squares + np.median(squares))
-    return None if (excess <= 0).all() else int(excess.argmax())
+        if (excess <= 0).all():
+            return
+        row = excess.argmax()
+        column = abs(K[row] - K[:, row]).argmax()
+        a, b = given[row, column], given[column, row]
+        if not (abs(a - b) <= 1e-6 * abs(K[row]).max() and np.isfinite(K).all()):
+            raise ValueError(
+                f"A precomputed kernel matrix must be symmetric, but X[{row}, {column}] is "
+                f"{a:.9g} and X[{column}, {row}] is {b:.9g}."
+            )
 
 
 def stored_whole(gram: Gram, count: int, threads: int) -> PrecomputedGram:

@@ -51,11 +51,10 @@ def _outputs(model: Any, values: Tensor) -> dict[str, tuple[Tensor, int]]:
         scores = onnx_pairs.class_scores(values, classes), classes
     else:
         scores = values, functions
-    breaks_ties = is_classifier(model) and model.break_ties
-    if breaks_ties and model.decision_function_shape == "ovo":
-        raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-    by_scores = breaks_ties and classes > 2
+    by_scores = is_classifier(model) and model._decides_by_scores()
     outputs = {"label": scores if by_scores else (onnx_pairs.votes(values, classes), classes)}
+    if (order := model._machine.voting_order) is not None and not by_scores:
+        outputs["label"] = outputs["label"][0] - order.argsort() / classes, classes
     calibration = model._machine.calibration
     if hasattr(model, "predict_proba") and calibration is not None:
         outputs["probabilities"] = onnx_pairs.probabilities(values, calibration), classes

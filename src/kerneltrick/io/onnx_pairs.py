@@ -9,7 +9,7 @@ import numpy as np
 
 from kerneltrick.io.onnx_graph import Tensor
 from kerneltrick.model.pairs import class_pairs
-from kerneltrick.model.probability import _LEAST, Calibration
+from kerneltrick.model.probability import LEAST_PROBABILITY, Calibration
 
 
 def _table(values: Tensor, classes: int) -> Tensor:
@@ -42,7 +42,7 @@ def probabilities(values: Tensor, calibration: Calibration) -> Tensor:
     used, classes = np.flatnonzero(present[first] & present[second]), int(present.sum())
     exponent = values.take(used, 1) * calibration.slope[used] + calibration.offset[used]
     wins: Any = 1 / (1 + np.exp(np.minimum(exponent, 50)))
-    r = _wins(np.minimum(np.maximum(wins, _LEAST), 1 - _LEAST), classes)
+    r = _wins(np.minimum(np.maximum(wins, LEAST_PROBABILITY), 1 - LEAST_PROBABILITY), classes)
     shares = r.sum(2) if classes == 2 else _coupled(r, classes)
     return (shares / shares.sum(1, keepdims=True)).take(present.cumsum() - 1, 1) * present
 

@@ -4,7 +4,6 @@ import itertools
 import math
 
 import numpy as np
-from scipy import special
 
 from kerneltrick.kernels.metrics import dense
 from kerneltrick.runtime.arrays import Array, Matrix
@@ -38,7 +37,7 @@ def polynomial_features(X: Matrix, degree: int, gamma: float, coef0: float) -> A
     factors = factors[np.argsort(factors[:, 0] != factors[:, -1], kind="stable")]
 
     features = base[:, factors[:, 0]]
-    run, log_ways = np.ones(count), np.full(count, special.gammaln(degree + 1))
+    run, log_ways = np.ones(count), np.full(count, math.lgamma(degree + 1))
     for position in range(1, degree):
         features *= base[:, factors[:, position]]
         run = np.where(factors[:, position] == factors[:, position - 1], run + 1, 1)

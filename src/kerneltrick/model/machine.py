@@ -1,16 +1,19 @@
 """A fitted support vector machine."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from kerneltrick.gram.base import Terms
 from kerneltrick.model.expansions import AnyKernel, Expansion, TiledExpansion, expansion_for
-from kerneltrick.model.pairs import vote
+from kerneltrick.model.pairs import class_pairs, pair_index, vote
 from kerneltrick.model.probability import Calibration
-from kerneltrick.runtime.arrays import Array, row_count
+from kerneltrick.runtime.arrays import Array, Matrix, offsets_of, ranges, row_count
 from kerneltrick.runtime.threads import for_ranges
 
 _EXACT = np.empty(0)
@@ -36,17 +39,61 @@ class Machine:
     terms: Terms
     intercept: Array
     calibration: Calibration | None = None
-    _expansion: Expansion | None = None
+    is_open: bool = False
+    """Whether the number of features is unknown, as in LIBSVM's files. Absent ones are zero."""
+    voting_order: Array | None = None
+    """The classes in the order that settles ties, if that is not their own."""
+    _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_expansion": None}  # It holds addresses of compiled code.
+        return {**vars(self), "_derived": {}}  # It holds addresses of compiled code.
+
+    def _kept(self, key: Any, make: Callable[[], Any]) -> Any:
+        if key not in self._derived:
+            self._derived[key] = make()
+        return self._derived[key]
 
     def _prepared(self, threads: int) -> Expansion:
-        if self._expansion is None:
-            self._expansion = expansion_for(
-                self.kernel, self.vectors, self.support, self.terms, threads
+        parts = self.kernel, self.vectors, self.support, self.terms
+        return self._kept("expansion", lambda: expansion_for(*parts, threads))
+
+    def reordered(self, order: Array) -> Machine:
+        """The same decisions between the classes in `order`, numbered as they come there."""
+        first, second = (order[side] for side in class_pairs(len(order)))
+        pairs, sign = pair_index(first, second, len(self.class_sizes)), np.sign(second - first)
+        kept = ranges(offsets_of(self.class_sizes)[order], self.class_sizes[order])
+        old = self.calibration
+        return Machine(
+            self.kernel,
+            None if self.vectors is None else self.vectors[kept],
+            self.support[kept],
+            self.class_sizes[order],
+            Terms.of(self.terms.matrix(len(self.support))[pairs][:, kept] * sign[:, None]),
+            sign * self.intercept[pairs],
+            old and Calibration(old.slope[pairs], sign * old.offset[pairs], old.present[order]),
+            self.is_open,
+        )
+
+    def _closed(self, Z: Matrix) -> tuple[Machine, Matrix]:
+        """This machine and the rows, at one width."""
+        own = self.support.max(initial=0) + 1 if self.vectors is None else self.vectors.shape[1]
+        if Z.shape[1] < own and not sparse.issparse(Z):
+            raise ValueError(f"X has {Z.shape[1]} features, but the model uses {own}.")
+        width = max(own, Z.shape[1])
+
+        def widened(X: Matrix) -> Matrix:
+            is_short = X is not None and X.shape[1] < width
+            return (
+                sparse.csr_array((X.data, X.indices, X.indptr), (X.shape[0], width))
+                if is_short
+                else X
             )
-        return self._expansion
+
+        known, machine = self._derived.get("closed", (0, self))
+        if known != width:
+            machine = replace(self, vectors=widened(self.vectors), is_open=False)
+            self._derived["closed"] = width, machine
+        return machine, widened(Z)
 
     def _in_blocks(self, task: Callable[[int, int], None], count: int, threads: int) -> None:
         expansion = self._prepared(threads)
@@ -70,6 +117,9 @@ class Machine:
 
         Or `finish(values)`, of shape (rows, `width`), for values of shape (functions, rows).
         """
+        if self.is_open:
+            machine, Z = self._closed(Z)
+            return machine.decide(Z, threads, finish, width)
         out = np.empty((row_count(Z), width or len(self.intercept)))
 
         def block(start: int, stop: int) -> None:
@@ -84,6 +134,11 @@ class Machine:
 
         Votes are first taken in float32, and again in float64 where its error could matter.
         """
+        if (order := self.voting_order) is not None:
+            return order[self._kept("voter", lambda: self.reordered(order)).classify(Z, threads)]
+        if self.is_open:
+            machine, Z = self._closed(Z)
+            return machine.classify(Z, threads)
         expansion, classes = self._prepared(threads), max(2, len(self.class_sizes))
         winners = np.empty(row_count(Z), np.int64)
         doubtful = None

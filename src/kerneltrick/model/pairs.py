@@ -32,6 +32,21 @@ def packed_coef(terms: Terms, class_sizes: Array) -> Array:
     return coef
 
 
+def pair_index(a: Array, b: Array, classes: int) -> Array:
+    """The pair of two different classes, given in either order."""
+    first, second = np.minimum(a, b), np.maximum(a, b)
+    return first * (2 * classes - first - 3) // 2 + second - 1
+
+
+def unpacked_coef(coef: Array, class_sizes: Array) -> Terms:
+    """The reverse of `packed_coef`."""
+    (row, position), classes = coef.nonzero(), len(class_sizes)
+    own = np.arange(classes).repeat(class_sizes)[position]
+    places = pair_index(own, row + (row >= own), classes), position
+    shape = classes * (classes - 1) // 2, coef.shape[1]
+    return Terms.of(sparse.csr_array((coef[row, position], places), shape))
+
+
 @jit
 def vote(
     sums: Array,

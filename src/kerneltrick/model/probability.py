@@ -7,7 +7,7 @@ import numpy as np
 from kerneltrick.model.pairs import class_pairs
 from kerneltrick.runtime.arrays import Array
 
-_LEAST = 1e-7
+LEAST_PROBABILITY = 1e-7
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,9 @@ class Calibration:
         first, second = class_pairs(len(self.present))
         used = self.present[first] & self.present[second]
         exponent = values[used].T * self.slope[used] + self.offset[used]
-        wins = (1 / (1 + np.exp(np.minimum(exponent, 50)))).clip(_LEAST, 1 - _LEAST)
+        wins = (1 / (1 + np.exp(np.minimum(exponent, 50)))).clip(
+            LEAST_PROBABILITY, 1 - LEAST_PROBABILITY
+        )
         rows, classes = len(wins), int(self.present.sum())
         if classes == 2:
             shares = np.hstack([wins, 1 - wins])

@@ -16,15 +16,24 @@ _FLATTEST = -1e-6
 """The slope when held-out values say nothing, or the wrong thing: it still ranks as f does."""
 
 
+def dealt_folds(classes: Array, folds: int, seed: int) -> Array:
+    """A fold for each row, with every class spread evenly over them."""
+    shuffled, fold = (
+        np.random.default_rng(seed).permutation(len(classes)),
+        np.empty(len(classes), int),
+    )
+    fold[shuffled[np.argsort(classes[shuffled], kind="stable")]] = np.arange(len(classes)) % folds
+    return fold
+
+
 def fold_weights(samples: Samples, classes: Array, seed: int) -> tuple[Array, Array]:
     """Each sample's weight in training and in scoring, for each stratified fold that is needed.
 
     `classes` goes by the caller's rows. A class's only row is scored without being held out.
     """
     members = samples.members[samples.row_weight[samples.members] > 0]
-    shuffled = members[np.random.default_rng(seed).permutation(len(members))]
     fold = np.zeros(len(classes), np.int64)
-    fold[shuffled[np.argsort(classes[shuffled], kind="stable")]] = np.arange(len(members)) % FOLDS
+    fold[members] = dealt_folds(classes[members], FOLDS, seed)
     sizes = np.bincount(classes[members], minlength=classes.max() + 1)
     is_alone = (sizes == 1)[classes]
     folds = range(min(FOLDS, max(2, math.ceil(FOLDS * _ENOUGH_ROWS / sizes[sizes > 0].min()))))

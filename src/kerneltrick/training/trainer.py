@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from kerneltrick.gram.base import Gram, Terms
 from kerneltrick.model.expansions import AnyKernel
 from kerneltrick.model.machine import Machine
+from kerneltrick.model.pairs import class_pairs
 from kerneltrick.model.probability import Calibration
 from kerneltrick.runtime.arrays import Array, offsets_of
 from kerneltrick.runtime.progress import progress_bar
@@ -129,12 +129,18 @@ class Trainer:
     def train(
         self,
         options: Options,
-        name_of: Callable[[int], str] = str,
+        labels: Array | None = None,
         previous: Fit | None = None,
         calibration_seed: int | None = None,
     ) -> Fit:
         data, layout, formulation = self.data, self.layout, self.formulation
-        formulation.check(self.weight, lambda problem: name_of(layout.functions[problem]))
+
+        def name_of(problem: int) -> str:
+            assert labels is not None
+            a, b = (labels[side[layout.functions[problem]]] for side in class_pairs(len(labels)))
+            return f"the classes {a} and {b}"
+
+        formulation.check(self.weight, name_of)
         _, gram, shift = data.kernel_values(self.kernel, formulation.sums_to_zero)
         tolerance = formulation.tolerance(options.tol, self.weight, lambda: self._spread(gram))
         start = previous.memory.start(layout, data.samples, formulation.C) if previous else None

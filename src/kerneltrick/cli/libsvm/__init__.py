@@ -1,0 +1,1 @@
+"""The commands that replace LIBSVM's. They start without scikit-learn."""

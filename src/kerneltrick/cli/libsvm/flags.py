@@ -1,0 +1,33 @@
+"""LIBSVM's command lines, which argparse cannot read: `-h 0`, `-w-1 3`, `-l -1`."""
+
+import re
+import sys
+from collections.abc import Sequence
+
+from kerneltrick.cli.running import UsageError
+
+
+def split_arguments(
+    arguments: Sequence[str] | None, counts: dict[str, int], files: range, usage: str
+) -> tuple[dict[str, list[str]], list[str]]:
+    """The values of each flag, and the files. `counts` says how many values each letter takes.
+
+    Only a flag's first letter counts, except that `-w` keeps its label.
+    """
+    rest, flags = list(sys.argv[1:] if arguments is None else arguments), {}
+    if "--help" in rest:
+        print(usage, end="")
+        sys.exit(0)
+    while rest and re.match("-.", rest[0]):
+        flag, *rest = rest
+        if flag[1] not in counts:
+            raise UsageError(f"Unknown option: {flag}")
+        count = counts[flag[1]]
+        if len(rest) < count:
+            raise UsageError(f"{flag} needs {'a value' if count == 1 else 'two values'}.")
+        flags[flag[1:] if flag[1] == "w" else flag[1]], rest = rest[:count], rest[count:]
+    if late := [name for name in rest if re.match("-.", name)]:
+        raise UsageError(f"Options come before files, but {late[0]} comes after {rest[0]}.")
+    if len(rest) not in files:
+        raise UsageError(f"Expected {' or '.join(map(str, files))} file names, not {len(rest)}.")
+    return flags, rest

@@ -1,0 +1,185 @@
+"""Training as `svm-train` does, from its flags and a data file."""
+
+import math
+import sys
+from dataclasses import replace
+
+import numpy as np
+
+from kerneltrick.cli.libsvm.scores import LAPLACE
+from kerneltrick.cli.libsvm.summary import summary
+from kerneltrick.formats.libsvm_model import (
+    KERNEL_TYPES,
+    SVM_TYPES,
+    LibsvmModel,
+    kernel_rows,
+    serial_rows,
+)
+from kerneltrick.formats.libsvm_rows import read_rows, wrong_format
+from kerneltrick.formats.numbers import integer, number
+from kerneltrick.gram.base import Terms
+from kerneltrick.gram.precomputed import check_symmetric
+from kerneltrick.kernels.named import named_kernel
+from kerneltrick.model.expansions import AnyKernel
+from kerneltrick.model.machine import Machine
+from kerneltrick.model.probability import Calibration
+from kerneltrick.runtime.arrays import Array
+from kerneltrick.runtime.memory import cache_bytes
+from kerneltrick.runtime.threads import for_each, thread_count
+from kerneltrick.training import formulations
+from kerneltrick.training.calibration import FOLDS, dealt_folds
+from kerneltrick.training.dataset import Dataset
+from kerneltrick.training.layouts import pair_layout, target_layout
+from kerneltrick.training.trainer import Options, Trainer
+from kerneltrick.training.trouble import degeneracy, shortfall
+
+
+def _in_order_of_appearance(y: Array) -> tuple[Array, Array]:
+    """The labels, and each row's class. Of just -1 and 1, 1 always comes first."""
+    labels, first, classes = np.unique(y, return_index=True, return_inverse=True)
+    order = np.array([1, 0]) if labels.tolist() == [-1, 1] else first.argsort()
+    return labels[order].astype(np.int64), order.argsort()[classes]
+
+
+class Job:
+    def __init__(self, flags: dict[str, str], path: str) -> None:
+        self._flags, self._warnings, self.threads = flags, set[str](), thread_count(None)
+        kind = self._choice("s", 0, 4)
+        self.svm_type, self.is_classifier = SVM_TYPES[kind], kind < 2
+        self.wants_probabilities = bool(self._choice("b", 0, 1))
+        self._formulation = (
+            lambda: formulations.CClassification(self._positive("c", 1)),
+            lambda: formulations.NuClassification(self._positive("n", 0.5, most=1)),
+            lambda: formulations.OneClass(self._positive("n", 0.5, most=1)),
+            lambda: formulations.EpsilonRegression(self._positive("c", 1), self._size("p", 0.1)),
+            lambda: formulations.NuRegression(self._positive("c", 1), self._positive("n", 0.5, 1)),
+        )[kind]()
+        cache = cache_bytes(self._positive("m", 1) if "m" in flags else None)
+        self._options = Options(self._positive("e", 1e-3), cache, bool(self._choice("h", 1, 1)))
+        self._weights = {
+            integer(flag[1:], "The label of -w"): self._positive(flag, 1)
+            for flag in flags
+            if flag[0] == "w"
+        }
+        self._read(path, list(KERNEL_TYPES)[self._choice("t", 2, 4)])
+
+    def _choice(self, flag: str, default: int, most: int) -> int:
+        return integer(self._flags.get(flag, str(default)), f"-{flag}", 0, most)
+
+    def _size(self, flag: str, default: float) -> float:
+        if (value := number(self._flags.get(flag, str(default)), f"-{flag}")) < 0:
+            raise ValueError(f"-{flag} must be at least 0, not {value:g}.")
+        return value
+
+    def _positive(self, flag: str, default: float, most: float = math.inf) -> float:
+        if not 0 < (value := number(self._flags.get(flag, str(default)), f"-{flag}")) <= most:
+            limit = f" and at most {most}" * (most < math.inf)
+            raise ValueError(f"-{flag} must be above 0{limit}, not {value:g}.")
+        return value
+
+    def _warn(self, message: str | None) -> None:
+        if message and message[:40] not in self._warnings:
+            self._warnings.add(message[:40])
+            print(f"WARNING: {message}", file=sys.stderr)
+
+    def _read(self, path: str, kernel: str) -> None:
+        degree, gamma = self._choice("d", 3, 2**31 - 1), self._size("g", 0)
+        coef0, rows = number(self._flags.get("r", "0"), "-r"), read_rows(path, self.threads)
+        self.y, self._X, largest = rows.leading[:, 0], rows.X, rows.X.shape[1] - 1
+        if self.is_classifier:
+            for row in np.flatnonzero((self.y != np.rint(self.y)) | (abs(self.y) >= 2**31))[:1]:
+                reason = (
+                    f"the label {self.y[row]} is not a 32-bit integer. For regression, use -s 3."
+                )
+                raise wrong_format(path, rows.lines[row], reason)
+            for label in self._weights.keys() - set(np.unique(self.y)):
+                self._warn(f"class label {label} specified in weight is not found")
+        self._kernel: AnyKernel = "precomputed"
+        if kernel == "precomputed":
+            serials, self._X = kernel_rows(rows, largest, path)
+            self._serials = serial_rows(serials, largest, rows.lines, path)
+            check_symmetric(self._X.take(self._serials, axis=1), self.threads)
+        else:
+            self._X.eliminate_zeros()
+            self._kernel = named_kernel(kernel, degree, gamma or 1 / max(1, largest), coef0)
+
+    def train(
+        self, rows: Array, threads: int, calibrates: bool, describes: bool = False
+    ) -> tuple[LibsvmModel, list[str]]:
+        """A model of some rows, and if it `describes`, the lines to print."""
+        X, y, ones = self._X[rows], self.y[rows], np.ones(len(rows))
+        has_features = not isinstance(self._kernel, str)
+        X = X if has_features else X.take(self._serials[rows], axis=1)
+        labels, weights = np.array([1, -1]), np.ones(1)
+        if self.is_classifier:
+            labels, classes = _in_order_of_appearance(y)
+            if len(labels) == 1:
+                return self._constant(labels, calibrates), ["Total nSV = 0"] * describes
+            weights = np.array([self._weights.get(label, 1.0) for label in labels])
+            data = Dataset(X, has_features, ones, threads, classes=classes)
+            layout = pair_layout(
+                data.classes, weights, weights > 0, None if has_features else data.gram_rows
+            )
+        else:
+            targets = None if self.svm_type == "one_class" else y[:, None].copy()
+            data = Dataset(X, has_features, ones, threads, targets=targets)
+            layout = target_layout(data.targets, (1.0,) if targets is None else (1.0, -1.0))
+        seed = 0 if calibrates and self.is_classifier else None
+        trainer = Trainer(data, self._kernel, self._formulation, layout)
+        fit = trainer.train(self._options, labels, calibration_seed=seed)
+        self._warn(shortfall(fit, self._options.tol))
+        self._warn(degeneracy(fit))
+        model, lines = LibsvmModel(self.svm_type, fit.machine, labels), []
+        if calibrates and model.is_regressor:
+            errors = abs(y - self.held_out(rows, FOLDS, False))
+            model.laplace_scale = errors[errors <= 5 * math.sqrt(2) * errors.mean()].mean()
+            lines += [f"{LAPLACE} {model.laplace_scale:g}"] * describes
+        elif calibrates and not model.is_classifier:
+            model.density_marks = self._density_marks(fit.machine.decide(X, threads)[:, 0])
+        if describes:
+            lines += summary(self.svm_type, fit, X, np.bincount(data.row_classes), weights, threads)
+        if not has_features:
+            model.machine = replace(fit.machine, support=self._serials[rows][fit.machine.support])
+        return model, lines
+
+    def _constant(self, labels: Array, calibrates: bool) -> LibsvmModel:
+        self._warn(f"training data in only one class, so the model always says {labels[0]}.")
+        none, zero = np.empty(0, np.int64), np.zeros(1, np.int64)
+        vectors = None if isinstance(self._kernel, str) else self._X[:0]
+        calibration = Calibration(none, none, zero == 0) if calibrates else None
+        machine = Machine(
+            self._kernel, vectors, none, zero, Terms(zero, none, none), none, calibration
+        )
+        return LibsvmModel(self.svm_type, machine, labels)
+
+    def _density_marks(self, values: Array) -> Array | None:
+        outside, inside = np.sort(values[values < 0]), np.sort(values[values >= 0])
+        if min(len(outside), len(inside)) < 5:
+            self._warn(
+                "probabilities need five rows on each side of the frontier, so there are none."
+            )
+            return None
+        fifths = np.arange(5)
+        above = inside[(fifths + 1) * len(inside) // 5 - 1]
+        cuts = np.concatenate([outside[fifths * len(outside) // 5], [0], above])
+        return (cuts[:-1] + cuts[1:]) / 2
+
+    def held_out(self, rows: Array, folds: int, calibrates: bool) -> Array:
+        """Each row's prediction by a model of the other folds."""
+        if len(rows) < 2:
+            raise ValueError("Folds need at least two rows.")
+        if folds > len(rows):
+            self._warn(f"there are only {len(rows)} rows, so each is a fold of its own.")
+        folds, predicted = min(folds, len(rows)), np.empty(len(rows))
+        fold = dealt_folds(self.y[rows] * self.is_classifier, folds, seed=0)
+        side_by_side = self.threads if folds >= 2 * self.threads else 1
+
+        def predict(k: int) -> None:
+            threads = self.threads // side_by_side
+            model, _ = self.train(rows[fold != k], threads, calibrates)
+            predicted[fold == k] = model.predict(self._X[rows[fold == k]], threads, calibrates)[
+                :, 0
+            ]
+
+        for_each(predict, folds, side_by_side)
+        return predicted

@@ -1,0 +1,68 @@
+"""What is wrong with a fit, in words that name a cause and a remedy."""
+
+import numpy as np
+
+from kerneltrick.kernels import Kernel
+from kerneltrick.solver.problem import Status
+from kerneltrick.training.formulations import NuClassification
+from kerneltrick.training.trainer import Fit
+
+
+def shortfall(
+    fit: Fit, tol: float, max_iter: int = -1, time_limit: float | None = None
+) -> str | None:
+    """Why the solver did not reach the tolerance, if it did not."""
+    if not any(outcomes["status"].any() for outcomes in fit.all_outcomes):
+        return None
+    outcomes = np.concatenate(fit.all_outcomes)
+    status = Status(outcomes["status"].max())
+    reached = f"The KKT violation is {outcomes['violation'].max():.2g}, and tol is {tol}."
+    if not fit.outcomes["status"].any():
+        reached = f"This was in a calibration fold. {reached}"
+    if fit.tolerance.loosest < tol:
+        reached = f"{reached[:-1]}, or {fit.tolerance.loosest:.2g} at the scale of this problem."
+    if status is Status.MAX_ITER:
+        message = (
+            f"Solver terminated early (max_iter={max_iter}).  Consider "
+            f"pre-processing your data with StandardScaler or MinMaxScaler. {reached}"
+        )
+    elif status is Status.TIME_LIMIT:
+        message = (
+            f"Solver terminated early (time_limit={time_limit}). {reached} Fitting again "
+            "with warm_start=True continues from here."
+        )
+    elif outcomes["violation"].max() > 1000 * outcomes["noise"].max():
+        message = (
+            f"The solver stalled on a very ill-conditioned problem. {reached} Scale the features "
+            "(StandardScaler), or lower C."
+        )
+    else:
+        message = (
+            f"The solver stopped at the rounding level of float64, which is about "
+            f"{outcomes['noise'].max():.1g} at this scale of C and of the kernel's values. "
+            f"{reached} Scale the features (StandardScaler), lower C, or raise tol."
+        )
+    return message
+
+
+def degeneracy(fit: Fit) -> str | None:
+    """Why the optimum is not a meaningful model, if it is not."""
+    outcomes, kernel = fit.outcomes, fit.machine.kernel
+    is_known_sound = isinstance(kernel, Kernel) and kernel.is_positive_semidefinite
+    if not is_known_sound and (outcomes["curvature"] < -1e-3 * abs(outcomes["gain"]) - 1e-6).any():
+        return (
+            "The kernel is indefinite on this data (‖w‖² comes out negative), so the fit is only a "
+            "local optimum and may predict badly. Scale the features, lower gamma, or use a "
+            "positive semidefinite kernel such as 'rbf'."
+        )
+    if isinstance(fit.formulation, NuClassification):
+        least = fit.formulation.least_margin(outcomes, fit.tolerance)
+        has_ended = (outcomes["status"] == Status.CONVERGED) | (
+            outcomes["status"] == Status.STALLED
+        )
+        if (has_ended & (fit.formulation.margins(outcomes) < least)).any():
+            return (
+                f"The margin is zero at nu={fit.formulation.nu}: the classes overlap by more than "
+                "that, so the model is arbitrary. nu must rise, or the kernel must be richer."
+            )
+    return None
