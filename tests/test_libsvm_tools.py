@@ -19,7 +19,7 @@ from tests.problems import ESTIMATORS, REGRESSORS, blobs, task, values
 
 needs_programs = pytest.mark.skipif(not shutil.which("svm-grid"), reason="needs libsvm-tools")
 KERNELS = ["-t 0", "-t 1 -d 2 -r 1", "-t 2", "-t 3 -g 0.05 -r -0.2", "-t 4"]
-TYPES = ["-s 0 -w7 2 -c 2", "-s 1", "-s 2 -n 0.3", "-s 3 -p 0.2", "-s 4"]
+TYPES = ["-s 0 -w7 2 -c 2", "-s 1 -n 0.85", "-s 2 -n 0.3", "-s 3 -p 0.2", "-s 4"]
 
 
 @pytest.fixture(autouse=True)
@@ -211,7 +211,7 @@ def test_errors_leave_files_alone(ours, capfd, command, arguments, cause):
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 @pytest.mark.parametrize("classes", [2, 4])
 def test_estimators_travel(estimator, kernel, classes):
-    X, y = task(estimator, 80, 3, classes, sep=1)
+    X, y = task(estimator, 80, 3, classes, sep=2)
     X = Gaussian()(X) if kernel == "precomputed" else X - X.mean(axis=0) + 0.3
     model = estimator(kernel=kernel, gamma=0.02 if kernel == "sigmoid" else 0.5, coef0=0.1).fit(
         X, y

@@ -81,6 +81,6 @@ def _digits() -> None:
     print(f"   Accuracy: {model.score(X_test, y_test):.1%} on {len(X_test)} other images")
 
 
-def run_demo() -> None:
+def run(_: object) -> None:
     _circle()
     _digits()

@@ -129,10 +129,11 @@ class BaseSVM(StoresParameters, ABC):
         self._adopt(self._train(trainer, options, previous))
         return self._fit
 
-    def _fit_to(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def _fit_to(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> None:
         started, before = time.monotonic(), dict(vars(self))
         try:
             data = self._dataset(X, y, sample_weight)
+            data.groups = inputs.as_groups(groups, len(data.row_classes))
             fit = self._fit_on(data, before.get("_fit") if self.warm_start else None, started)
         except BaseException:
             # A fit that fails or is interrupted leaves the last model whole.

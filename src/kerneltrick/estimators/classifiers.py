@@ -60,15 +60,19 @@ class BaseClassifier(TextbookAttributes, ClassifierMixin, BaseSVM):
         "break_ties": ["boolean"],
         "random_state": ["random_state"],
     }
+    __metadata_request__fit: ClassVar = {"groups": False}  # Those meant for a splitter stay there.
     probability: bool | str
     class_weight: Any
     decision_function_shape: str
     break_ties: bool
     random_state: Any
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to rows X, shape (n, features), and labels y. A weight counts as repeats."""
-        self._fit_to(X, y, sample_weight)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit to rows X, shape (n, features), and labels y. A weight counts as repeats.
+
+        With `probability=True`, rows that share a value of `groups` are held out together.
+        """
+        self._fit_to(X, y, sample_weight, groups)
         return self
 
     @property

@@ -178,6 +178,13 @@ def as_targets(estimator: BaseEstimator, y: Any, rows: int) -> Array:
     return np.ascontiguousarray(y.reshape(rows, -1), dtype=np.float64)
 
 
+def as_groups(groups: Any, rows: int) -> Array | None:
+    if groups is None:
+        return None
+    _check_length(groups := column_or_1d(groups), "groups", rows)
+    return np.unique(groups, return_inverse=True)[1]
+
+
 def as_weights(sample_weight: Any, rows: int) -> Array:
     if sample_weight is None:
         return np.ones(rows)

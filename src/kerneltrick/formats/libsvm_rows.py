@@ -9,7 +9,7 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any, NamedTuple
 
@@ -235,15 +235,17 @@ def row_batches(
             line += result[1]
 
 
+def stacked(parts: Sequence[Matrix]) -> Matrix:
+    """CSR matrices one below another, as wide as the widest."""
+    starts = offsets_of(np.concatenate([np.diff(part.indptr) for part in parts]))
+    starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts
+    entries = (np.concatenate([getattr(X, name) for X in parts]) for name in ("data", "indices"))
+    return sparse.csr_array((*entries, starts), (len(starts) - 1, max(X.shape[1] for X in parts)))
+
+
 def joined(batches: Iterable[Rows]) -> Rows:
     leading, parts, lines = zip(*batches, strict=True)
-    starts = offsets_of(np.concatenate([np.diff(part.indptr) for part in parts]))
-    entries = (np.concatenate([getattr(X, name) for X in parts]) for name in ("data", "indices"))
-    shape = len(starts) - 1, max(part.shape[1] for part in parts)
-    X = sparse.csr_array(
-        (*entries, starts.astype(np.min_scalar_type(-max(starts[-1], 2**30)))), shape
-    )
-    return Rows(np.concatenate(leading), X, np.concatenate(lines))
+    return Rows(np.concatenate(leading), stacked(parts), np.concatenate(lines))
 
 
 def data_batches(path: PathLike, threads: int) -> Iterator[Rows]:

@@ -42,6 +42,10 @@ def _parameters(model: Any, kind: Any) -> dict[str, Any]:
 
 def _record(model: Any) -> dict[str, Any]:
     name = type(model).__name__
+    if type(model).__module__ == "kerneltrick.tables.model":
+        from kerneltrick.io.tables import table_record
+
+        return _record(model.estimator) | {"table": table_record(model)}
     if name not in _ESTIMATORS + _SEARCHES or not type(model).__module__.startswith("kerneltrick."):
         raise NotData(f"A {type(model).__module__}.{name}")
     check_is_fitted(model)
@@ -127,7 +131,13 @@ def load(path: PathLike) -> Any:
     header, arrays = read_parts(path)
     try:
         with np.errstate(all="ignore"):
-            return _restored(decoded(header, arrays), _ESTIMATORS + _SEARCHES)
+            record = decoded(header, arrays)
+            model = _restored(record, _ESTIMATORS + _SEARCHES)
+            if "table" not in record:
+                return model
+            from kerneltrick.io.tables import table_from  # Only tables need pandas.
+
+            return table_from(record["table"], model)
     except _FAULTS as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise ValueError(f"{path} is not a valid kerneltrick model: {cause}.") from error

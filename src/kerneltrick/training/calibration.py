@@ -1,7 +1,5 @@
 """Platt scaling: folds of the training rows, and a sigmoid for each pair's held-out values."""
 
-import math
-
 import numpy as np
 
 from kerneltrick.runtime.arrays import Array
@@ -16,27 +14,37 @@ _FLATTEST = -1e-6
 """The slope when held-out values say nothing, or the wrong thing: it still ranks as f does."""
 
 
-def dealt_folds(classes: Array, folds: int, seed: int) -> Array:
-    """A fold for each row, with every class spread evenly over them."""
-    shuffled, fold = (
-        np.random.default_rng(seed).permutation(len(classes)),
-        np.empty(len(classes), int),
-    )
+def dealt_folds(classes: Array, folds: int, seed: int, groups: Array | None = None) -> Array:
+    """A fold for each row, with every class spread evenly over them, and every group in one."""
+    if groups is not None:
+        _, first, group = np.unique(groups, return_index=True, return_inverse=True)
+        return dealt_folds(classes[first], folds, seed)[group]
+    shuffled = np.random.default_rng(seed).permutation(len(classes))
+    fold = np.empty(len(classes), np.int64)
     fold[shuffled[np.argsort(classes[shuffled], kind="stable")]] = np.arange(len(classes)) % folds
     return fold
 
 
-def fold_weights(samples: Samples, classes: Array, seed: int) -> tuple[Array, Array]:
+def fold_weights(
+    samples: Samples, classes: Array, seed: int, groups: Array | None
+) -> tuple[Array, Array]:
     """Each sample's weight in training and in scoring, for each stratified fold that is needed.
 
-    `classes` goes by the caller's rows. A class's only row is scored without being held out.
+    `classes` and `groups` go by the caller's rows. A class that lies within one fold is scored
+    without being held out.
     """
     members = samples.members[samples.row_weight[samples.members] > 0]
     fold = np.zeros(len(classes), np.int64)
-    fold[members] = dealt_folds(classes[members], FOLDS, seed)
-    sizes = np.bincount(classes[members], minlength=classes.max() + 1)
-    is_alone = (sizes == 1)[classes]
-    folds = range(min(FOLDS, max(2, math.ceil(FOLDS * _ENOUGH_ROWS / sizes[sizes > 0].min()))))
+    fold[members] = dealt_folds(
+        classes[members], FOLDS, seed, None if groups is None else groups[members]
+    )
+    sizes = np.bincount((classes * FOLDS + fold)[members], minlength=(classes.max() + 1) * FOLDS)
+    sizes = sizes.reshape(-1, FOLDS)
+    is_alone = (np.count_nonzero(sizes, axis=1) == 1)[classes]
+    # The first folds are enough once they hold plenty of every class.
+    has_plenty = (sizes[sizes.any(axis=1)].cumsum(axis=1) >= _ENOUGH_ROWS).all(axis=0)
+    needed = max(2, 1 + has_plenty.argmax()) if has_plenty.any() else FOLDS
+    folds = [k for k in range(needed) if sizes[:, k].any()]
     weight = samples.row_weight
     training = [samples.total(weight * ((fold != k) | is_alone)) for k in folds]
     # Platt's smoothing reads weights as counts, which weights that sum to one are not.

@@ -72,6 +72,8 @@ class Dataset:
         self.targets = np.zeros((len(first), 1)) if targets is None else targets[first]
 
     _shared: KernelValues | None = None
+    groups: Array | None = None
+    """For each of the caller's rows: those of one group share a calibration fold."""
 
     def reweighted(self, weight: Array) -> Self:
         """The same samples with other weights, which are zero wherever ours are."""

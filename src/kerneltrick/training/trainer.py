@@ -146,7 +146,9 @@ class Trainer:
         start = previous.memory.start(layout, data.samples, formulation.C) if previous else None
         problems, folds = self._problems(data.weight, start), []
         if calibration_seed is not None:
-            training, scoring = fold_weights(data.samples, data.row_classes, calibration_seed)
+            training, scoring = fold_weights(
+                data.samples, data.row_classes, calibration_seed, data.groups
+            )
             folds = [self._problems(weight) for weight in training]
         with progress_bar(problems.size, options.verbose) as progress:
             settings = Settings(

@@ -35,7 +35,9 @@ def _neighbours(point: Point, axes: list[Axis], step: int) -> Iterator[Point]:
             yield other
 
 
-def climb(axes: list[Axis], score: Callable[[list[dict[str, Any]]], list[float]]) -> None:
+def climb(
+    axes: list[Axis], score: Callable[[list[dict[str, Any]]], list[float]], starts_at_centre: bool
+) -> None:
     """Score the coarse grid, and then the neighbours of the best point until none is much better.
 
     So the range grows wherever the best lies on its edge, and a high C, which is slow, is tried
@@ -48,6 +50,8 @@ def climb(axes: list[Axis], score: Callable[[list[dict[str, Any]]], list[float]]
         values = [{a.name: a.origin * 2.0**e for a, e in zip(axes, p, strict=True)} for p in new]
         scores.update(zip(new, score(values) if new else [], strict=True))
 
+    if starts_at_centre:  # If time runs out, this is the best single guess.
+        visit(iter([tuple(axis.first[len(axis.first) // 2] for axis in axes)]))
     visit(itertools.product(*(axis.first for axis in axes)))
     for step in (2, 1):
         while True:

@@ -7,6 +7,7 @@ zero weight on every row outside its training set.
 
 import copy
 import inspect
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -45,7 +46,11 @@ class CrossValidation:
         y: Any,
         sample_weight: Any,
         scorer: Callable[..., float],
+        deadline: float,
     ) -> None:
+        self._deadline = deadline
+        self.late: set[int] = set()
+        """The candidates that time ran out on. The first is always finished."""
         self._template, self._scorer = template, scorer
         self.data = template._dataset(X, y, sample_weight)
         # As in GridSearchCV, weights also count in the score if the scorer takes them.
@@ -88,6 +93,10 @@ class CrossValidation:
         )
         return self.scores[first:]
 
+    def finished(self) -> tuple[list[dict[str, Any]], Array]:
+        kept = [index for index in range(len(self.candidates)) if index not in self.late]
+        return [self.candidates[index] for index in kept], self.scores[kept]
+
     def _model(self, params: dict[str, Any]) -> Any:
         model = copy.copy(self._template)
         model.kernel = clone(model.kernel, safe=False)
@@ -114,11 +123,18 @@ class CrossValidation:
             model = copy.copy(path.model)
             model.C, model.n_jobs = self.candidates[index]["C"], data.threads
             model.cache_size = max(1, budget) / MEGABYTE
+            model.time_limit = self._deadline - time.monotonic() if index else math.inf
+            if model.time_limit <= 0:
+                self.late.add(index)
+                continue
             if fit is None or fit.touches_box or fit.machine.calibration:
                 try:
                     fit = self._fit(model, data, fit, calibrates=False)
                 except ValueError as error:
                     self.errors.append(error)
+                    continue
+                if model.solve_report_.status == "time_limit":
+                    self.late.add(index)
                     continue
                 try:
                     score = self._scorer(model, *held_out, **options)

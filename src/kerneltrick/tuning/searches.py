@@ -1,5 +1,7 @@
 """SVCCV and SVRCV."""
 
+import math
+import time
 import warnings
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -11,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils import indexable
+from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -36,6 +39,8 @@ _DOCS = """{summary}
     cv : int, splitter or iterable of splits, default=5
     scoring : str or callable, optional
         Any scorer with one number as its result. By default {score}.
+    time_limit : float, optional
+        Seconds after which the search ends, with a warning. The final fit comes on top.
     verbose : bool, default=False
         Whether to show a progress bar.
     {rest}
@@ -76,11 +81,15 @@ class BaseSearch(StoresParameters):
     param_grid: Any
     cv: Any
     scoring: Any
+    time_limit: float | None
     verbose: bool
 
     def _template(self) -> Any:
         own = self.get_params(deep=False)
-        shared = own.keys() & self._estimator._parameter_constraints.keys() - {"verbose"}
+        shared = own.keys() & self._estimator._parameter_constraints.keys() - {
+            "verbose",
+            "time_limit",
+        }
         return self._estimator(**{name: own[name] for name in shared})
 
     def __sklearn_tags__(self) -> Any:
@@ -131,7 +140,10 @@ class BaseSearch(StoresParameters):
         if isinstance(self.scoring, list | tuple | set | dict):
             raise ValueError("scoring must be one scorer: a name or a callable.")
         scorer = check_scoring(template, self.scoring)
-        validation = CrossValidation(template, X, y, sample_weight, scorer)
+        limits = {"time_limit": template._parameter_constraints["time_limit"]}
+        validate_parameter_constraints(limits, {"time_limit": self.time_limit}, type(self).__name__)
+        deadline = time.monotonic() + (self.time_limit or math.inf)
+        validation = CrossValidation(template, X, y, sample_weight, scorer, deadline)
         splitter = check_cv(self.cv, y, classifier=is_classifier(self))
         rows, labels = indexable(X, y)
         validation.split(rows, labels, list(splitter.split(rows, labels, groups)))
@@ -146,13 +158,13 @@ class BaseSearch(StoresParameters):
                 means = validation.add(candidates, progress).mean(axis=1)
                 return np.fmax.reduce(means.reshape(len(points), -1), 1, initial=-np.inf).tolist()
 
-            climb(axes, score)
+            climb(axes, score, starts_at_centre=self.time_limit is not None)
         self._report_trouble(validation)
-        results = _results(validation.candidates, validation.scores)
+        results = _results(*validation.finished())
         best = int(results["rank_test_score"].argmin())
-        params = validation.candidates[best]
+        params = results["params"][best]
         model = clone(self._template()).set_params(**clone(params, safe=False))
-        self.best_estimator_ = model.fit(X, y, sample_weight=sample_weight)
+        self.best_estimator_ = model.fit(X, y, sample_weight, *[groups] * is_classifier(self))
         self.cv_results_, self.best_index_, self.best_params_ = results, best, params
         self.best_score_, self.C_ = float(results["mean_test_score"][best]), params["C"]
         return self
@@ -165,6 +177,10 @@ class BaseSearch(StoresParameters):
         if validation.errors:
             message = f"{len(validation.errors)} fits failed, and score NaN. {validation.errors[0]}"
             warnings.warn(message, FitFailedWarning, stacklevel=3)
+        if validation.late:
+            count = len(validation.candidates) - len(validation.late)
+            message = f"The time limit ended the search after {count} candidates."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
         if validation.unconverged:
             count, example = len(validation.unconverged), validation.unconverged[0]
             message = f"{count} fits of the search did not converge, such as one with {example}."
@@ -219,6 +235,7 @@ class SVCCV(ClassifierMixin, BaseSearch):
         tol: float = 1e-3,
         cache_size: float | None = None,
         max_iter: int = -1,
+        time_limit: float | None = None,
         verbose: bool = False,
         n_jobs: int | None = None,
     ) -> None:
@@ -266,6 +283,7 @@ class SVRCV(RegressorMixin, BaseSearch):
         tol: float = 1e-3,
         cache_size: float | None = None,
         max_iter: int = -1,
+        time_limit: float | None = None,
         verbose: bool = False,
         n_jobs: int | None = None,
     ) -> None:

@@ -1,0 +1,65 @@
+"""What the commands for tables share: their options, their model, and how they speak."""
+
+import dataclasses
+import json
+import math
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from tqdm import tqdm
+
+from kerneltrick.io.models import load
+from kerneltrick.tables.model import TableModel
+from kerneltrick.tables.reading import Reading, read_batches
+from kerneltrick.tables.table import Table
+
+Options = TypeVar("Options")
+
+
+def given(kind: type[Options], options: Namespace, **more: Any) -> Options:
+    """A dataclass of the options that it has fields for."""
+    names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    return kind(**{k: v for k, v in vars(options).items() if k in names and v is not None}, **more)
+
+
+def running(options: Namespace) -> dict[str, Any]:
+    return {"n_jobs": options.threads}
+
+
+def table_model(options: Namespace) -> TableModel:
+    model = load(options.model)
+    model = model if isinstance(model, TableModel) else TableModel.around(model)
+    model.estimator.set_params(**running(options))
+    return model
+
+
+def batches(options: Namespace, model: TableModel) -> Iterator[Table]:
+    names = [column.name for column in model.schema.columns] if model.schema.has_header else []
+    with tqdm(
+        unit=" rows", unit_scale=True, delay=2, leave=False, disable=options.quiet or None
+    ) as bar:
+        for table in read_batches(options.table, given(Reading, options), names):
+            yield table
+            bar.update(len(table.rows))
+
+
+def tell(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def show(options: Namespace, lines: list[tuple[str, str]], facts: dict[str, Any] | None) -> None:
+    """Print the lines; or with `--json` the facts, if there are any."""
+    if not options.json:
+        print("".join(f"{f'{name}:':<25}{text}\n" for name, text in lines), end="", flush=True)
+    elif facts is not None:
+        print(json.dumps(_finite(facts), indent=2))

@@ -1,0 +1,153 @@
+"""The report of `kerneltrick fit`: one HTML file that needs nothing else."""
+
+import base64
+import html
+import io
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from kerneltrick.plot import results
+from kerneltrick.plot.search import SearchDisplay
+from kerneltrick.tables import importance
+from kerneltrick.tables.description import fit_lines, model_facts, percent, schema_lines
+from kerneltrick.tables.fitting import Outcome
+from kerneltrick.tables.scores import confusion
+
+_MOST_CONFUSED = 30
+_STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 46rem;
+  margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
+h2 { margin: 2.2rem 0 0.2rem } p { color: #555; margin: 0.2rem 0 0.8rem } img { max-width: 100% }
+div { overflow-x: auto } table { border-collapse: collapse }
+th, td { padding: 0.25rem 0.7rem; border-bottom: 1px solid #ddd; text-align: left;
+  vertical-align: top; overflow-wrap: break-word }
+.numbers td, .numbers thead th + th { text-align: right; font-variant-numeric: tabular-nums }
+"""
+
+
+def _table(rows: Iterable[Sequence[Any]], heads: Sequence[str] = (), shades: Any = None) -> str:
+    """Each row starts with its name. A table with `heads` holds numbers."""
+
+    def cell(i: int, j: int, value: Any) -> str:
+        shade = (
+            ""
+            if shades is None
+            else f' style="background: rgba(0, 114, 178, {shades[i, j] / 2:.2f})"'
+        )
+        return f"<td{shade}>{html.escape(str(value))}</td>"
+
+    head = "".join(f"<th>{html.escape(name)}</th>" for name in heads)
+    body = "".join(
+        f"<tr><th>{html.escape(name)}</th>{''.join(cell(i, j, v) for j, v in enumerate(values))}</tr>"
+        for i, (name, *values) in enumerate(rows)
+    )
+    kind = ' class="numbers"' if heads else ""
+    return f"<div><table{kind}><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>"
+
+
+def _picture(draw: Callable[[Any], Any], description: str, height: float = 4.0) -> str:
+    """As an SVG image, whose text the browser sets, so that every script has a font."""
+    figure, svg = Figure((7, height), layout="constrained"), io.BytesIO()
+    with (
+        matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "0"}),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        draw(figure.add_subplot())
+        figure.savefig(
+            svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
+        )
+    data = base64.b64encode(svg.getvalue()).decode()
+    return f'<img alt="{description}" src="data:image/svg+xml;base64,{data}">'
+
+
+def _section(title: str, explanation: str, content: str) -> str:
+    return f"<h2>{title}</h2><p>{explanation}</p>{content}"
+
+
+def _class_sections(outcome: Outcome, classes: list[dict[str, Any]]) -> list[str]:
+    held, labels = outcome.held_out, outcome.model.labels
+    rows = [
+        (c["label"], f"{c['rows']:,}", percent(c["precision"]), percent(c["recall"]))
+        for c in classes
+    ]
+    counts = confusion(held, len(labels))
+    shown = sorted((counts.diagonal() - counts.sum(axis=1)).argsort(kind="stable")[:_MOST_CONFUSED])
+    names, shares = [labels[c] for c in shown], counts / counts.sum(axis=1, keepdims=True).clip(1)
+    cut = f" These are the {_MOST_CONFUSED} classes with most mistakes." * (
+        len(shown) < len(labels)
+    )
+    return [
+        _section(
+            "Each class",
+            "Precision is the share of a class's predictions that are right. Recall is the share of its rows that are found.",
+            _table(rows, ["Class", "Rows", "Precision", "Recall"]),
+        ),
+        _section(
+            "Confusion matrix",
+            f"A row for each actual class, and a column for each predicted one.{cut}",
+            _table(
+                [(labels[c], *counts[c, shown]) for c in shown],
+                ["", *names],
+                shares[shown][:, shown],
+            ),
+        ),
+        _section(
+            "Reliability",
+            "Probabilities can be taken at face value where the points are near the diagonal.",
+            _picture(lambda ax: results.draw_reliability(ax, held, labels), "Reliability curve"),
+        ),
+    ]
+
+
+def report_html(outcome: Outcome, name: str, notes: Sequence[str]) -> str:
+    facts, held, search = model_facts(outcome.model), outcome.held_out, outcome.search
+    model, support, method, *scores = fit_lines(facts)
+    sections = [
+        _section(
+            "Score",
+            "The saved model was then fitted again, on all rows.",
+            _table([*scores, method]),
+        )
+    ]
+    if facts["task"] == "classification":
+        sections += _class_sections(outcome, facts["score"]["classes"])
+    elif facts["task"] == "regression":
+        picture = _picture(lambda ax: results.draw_residuals(ax, held), "Residuals")
+        sections.append(
+            _section("Residuals", "A good model leaves an even band around zero.", picture)
+        )
+    else:
+        picture = _picture(lambda ax: results.draw_outlier_scores(ax, held), "Outlier scores")
+        sections.append(
+            _section("Outlier scores", "Rows at or below zero are called outliers.", picture)
+        )
+    if search is not None:
+        display = SearchDisplay(search.cv_results_, search.best_index_, search.scoring)
+        caution = (
+            "Scores within the search. The best of many is optimistic, so quote the one above."
+        )
+        sections.append(_section("Search", caution, _picture(display.plot, "Search map", 4.6)))
+    explanation, picture = (
+        f"They are measured only for up to {importance.MOST_COLUMNS} columns.",
+        "",
+    )
+    if found := outcome.importances:
+        explanation = "What shuffling one column of the held-out rows costs. Columns that repeat one another hide each other's worth."
+        height = 1.2 + 0.25 * min(len(found), results.MOST_BARS)
+        picture = _picture(
+            lambda ax: results.draw_importances(ax, found, facts["task"]), "Importances", height
+        )
+    sections.append(_section("Permutation importances", explanation, picture))
+    details = [*schema_lines(facts), model, support, *(("Note", note) for note in notes)]
+    sections.append(_section("Data and model", "", _table(details)))
+    title = html.escape(f"{facts['target'] or 'Outliers'} in {name}")
+    return (
+        '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8"><meta name="viewport" '
+        f'content="width=device-width, initial-scale=1"><title>{title}</title><style>{_STYLE}</style>'
+        f"</head><body><h1>{title}</h1>{''.join(sections)}</body></html>\n"
+    )

@@ -1,0 +1,1 @@
+"""From tables to models: reading, column types, encoding, tuning and honest scores."""
