@@ -6,7 +6,7 @@ import sys
 
 from matplotlib.image import imread
 
-from kerneltrick.cli.demo import run_demo
+from kerneltrick.cli.demo import run
 
 
 def test_demo(tmp_path):
@@ -24,5 +24,5 @@ def test_demo(tmp_path):
 def test_demo_goes_on_if_it_cannot_save_its_picture(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "kernel-trick.png").mkdir()
-    run_demo()
+    run(None)
     assert re.search(r"Could not save.*Accuracy", capsys.readouterr().out, re.DOTALL)

@@ -34,7 +34,7 @@ def run(options: Namespace) -> None:
                 table, _target_position(table, model, options.target)
             )
         parts.append([array[is_known] for array in (actual, *model.outputs(unseen.encoded(table)))])
-        skipped += np.count_nonzero(~is_known)
+        skipped += int((~is_known).sum())
     actual, predicted, details = map(np.concatenate, zip(*parts, strict=True))
     if not len(actual):
         raise ValueError(f"No row of {table.source.name} has a target.")
@@ -49,7 +49,8 @@ def run(options: Namespace) -> None:
     classes = [
         (
             "Class",
-            f"{c['label']!r}: precision {percent(c['precision'])}, recall {percent(c['recall'])}, {c['rows']:,} rows",
+            f"{c['label']!r}: precision {percent(c['precision'])}, "
+            f"recall {percent(c['recall'])}, {c['rows']:,} rows",
         )
         for c in score.get("classes", [])
     ]

@@ -56,7 +56,8 @@ def run(options: Namespace) -> None:
     with replacing(options.output) if options.output else nullcontext(sys.stdout.buffer) as file:
         for table in batches(options, model):
             predicted, details = model.outputs(unseen.encoded(table))
-            kept, columns = _kept(table, model, options.keep), []
+            kept = _kept(table, model, options.keep)
+            columns: list[Any] = []
             for codes, texts in map(table.texts, kept):
                 columns.append(np.array(list(map(as_text, texts)), object)[codes])
             columns.append(

@@ -41,10 +41,10 @@ def _table(rows: Iterable[Sequence[Any]], heads: Sequence[str] = (), shades: Any
         return f"<td{shade}>{html.escape(str(value))}</td>"
 
     head = "".join(f"<th>{html.escape(name)}</th>" for name in heads)
-    body = "".join(
-        f"<tr><th>{html.escape(name)}</th>{''.join(cell(i, j, v) for j, v in enumerate(values))}</tr>"
-        for i, (name, *values) in enumerate(rows)
-    )
+    body = ""
+    for i, (name, *values) in enumerate(rows):
+        cells = "".join(cell(i, j, value) for j, value in enumerate(values))
+        body += f"<tr><th>{html.escape(name)}</th>{cells}</tr>"
     kind = ' class="numbers"' if heads else ""
     return f"<div><table{kind}><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>"
 
@@ -84,7 +84,8 @@ def _class_sections(outcome: Outcome, classes: list[dict[str, Any]]) -> list[str
     return [
         _section(
             "Each class",
-            "Precision is the share of a class's predictions that are right. Recall is the share of its rows that are found.",
+            "Precision is the share of a class's predictions that are right. "
+            "Recall is the share of its rows that are found.",
             _table(rows, ["Class", "Rows", "Precision", "Recall"]),
         ),
         _section(
@@ -137,7 +138,10 @@ def report_html(outcome: Outcome, name: str, notes: Sequence[str]) -> str:
         "",
     )
     if found := outcome.importances:
-        explanation = "What shuffling one column of the held-out rows costs. Columns that repeat one another hide each other's worth."
+        explanation = (
+            "What shuffling one column of the held-out rows costs. Columns that repeat one "
+            "another hide each other's worth."
+        )
         height = 1.2 + 0.25 * min(len(found), results.MOST_BARS)
         picture = _picture(
             lambda ax: results.draw_importances(ax, found, facts["task"]), "Importances", height
@@ -148,6 +152,6 @@ def report_html(outcome: Outcome, name: str, notes: Sequence[str]) -> str:
     title = html.escape(f"{facts['target'] or 'Outliers'} in {name}")
     return (
         '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8"><meta name="viewport" '
-        f'content="width=device-width, initial-scale=1"><title>{title}</title><style>{_STYLE}</style>'
-        f"</head><body><h1>{title}</h1>{''.join(sections)}</body></html>\n"
+        f'content="width=device-width, initial-scale=1"><title>{title}</title>'
+        f"<style>{_STYLE}</style></head><body><h1>{title}</h1>{''.join(sections)}</body></html>\n"
     )

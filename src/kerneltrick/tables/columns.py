@@ -120,7 +120,7 @@ def inferred(table: Table, position: int) -> Column:
             return column
     column = categorical(table, position)
     codes, named = column.values(table, position), [text for text in column.categories if text]
-    filled = np.count_nonzero(codes >= (len(named) < len(column.categories)))
+    filled = int(np.count_nonzero(codes >= (len(named) < len(column.categories))))
     if len(column.categories) < 2:
         return Column(name, "constant")
     if len(named) > max(_FEW, filled // 2) or len(named) == len(codes):

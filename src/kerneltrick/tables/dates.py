@@ -12,7 +12,8 @@ _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _TIME = r"(?:[ T]\d\d?:\d\d.*)?"
 _YEAR_LAST = re.compile(rf"(\d\d?)([-/.])(\d\d?)\2(\d{{4}}|\d\d)({_TIME})")
 _OTHERS = re.compile(
-    rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d\d?[ -]{_MONTH}[ ,-]+\d{{2,4}}|{_MONTH}\.? \d\d?,? \d{{4}}){_TIME}",
+    rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d\d?[ -]{_MONTH}[ ,-]+\d{{2,4}}"
+    rf"|{_MONTH}\.? \d\d?,? \d{{4}}){_TIME}",
     re.IGNORECASE,
 )
 

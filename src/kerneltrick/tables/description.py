@@ -114,5 +114,6 @@ def fit_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
         return lines
     folds, held_out, group = facts["validation"].values()
     which = f"each of {folds} folds in turn" if held_out > 1 else f"one of {folds} folds"
-    method = f"{which}{f', split by {group!r},' if group else ''} kept out of encoding, tuning and calibration"
+    split = f", split by {group!r}," if group else ""
+    method = f"{which}{split} kept out of encoding, tuning and calibration"
     return [*lines, ("Scored on", method), *score_lines(facts["score"])]

@@ -37,9 +37,8 @@ def _examples(table: Table, schema: Schema, roles: Roles) -> Examples:
     if schema.target_position is not None:
         y, is_known = schema.targets(table, schema.target_position)
     if gaps := np.count_nonzero(~is_known):
-        source.remarks.append(
-            f"Rows without a target are left out: {gaps:,}, from row {table.rows[is_known.argmin()]}."
-        )
+        first = table.rows[is_known.argmin()]
+        source.remarks.append(f"Rows without a target are left out: {gaps:,}, from row {first}.")
     if is_known.sum() < LEAST_ROWS:
         raise ValueError(
             f"{source.name} has {is_known.sum()} usable rows. Tuning and scoring need {LEAST_ROWS}."

@@ -94,7 +94,7 @@ class Learner:
         count = choices.folds if len(rows) <= _FEWER_FOLDS_ROWS else min(3, choices.folds)
         fold = examples.folds(task, count, choices.seed)
         splits = [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
-        options = {"Cs": choices.C, "gammas": choices.gamma, "scoring": choices.scoring}
+        options: dict[str, Any] = {"Cs": choices.C, "gammas": choices.gamma}
         if task == "regression":
             options["epsilons"] = choices.epsilon and [
                 e / model.target_scale[1] for e in choices.epsilon

@@ -42,7 +42,7 @@ class TableModel:
     target_scale: tuple[float, float] = field(default=(0.0, 1.0), repr=False)
     """The target is the first, plus the second times the estimator's prediction."""
     class_factors: Array | None = field(default=None, repr=False)
-    """The prediction is the class with most probability times this. Without it, the vote decides."""
+    """The class with most probability times this is predicted. Without it, the vote decides."""
     first_index: int = field(default=1, repr=False)
     """The index in LIBSVM text of a matrix's column 0."""
     summary: dict[str, Any] = field(default_factory=dict, repr=False)

@@ -135,7 +135,7 @@ def _libsvm_batches(path: Path, source: Source) -> Iterator[Table]:
 
 
 def _as_plain_file(name: str, path: Path) -> None:
-    """Put the bytes where libraries can seek in them, under a name that none takes for a pattern."""
+    """Put the bytes where libraries can seek in them, under a name that is no glob pattern."""
     if os.path.isfile(name) and not name.lower().endswith(".gz") and os.name == "posix":
         path.symlink_to(os.path.abspath(name))
     else:

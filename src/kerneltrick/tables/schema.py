@@ -127,8 +127,8 @@ def _target(table: Table, position: int, task: str | None) -> tuple[str, Column]
     if not 2 <= (count := len(column.categories)) <= min(MAX_CLASSES, max(2, len(table.rows) // 2)):
         raise ValueError(
             f"The target {name!r} of {table.source.name} has {count:,} different values in "
-            f"{len(table.rows):,} rows ({listed(column.categories, 3)}). Classes must number at least 2, "
-            f"and at most {MAX_CLASSES:,} or half the rows."
+            f"{len(table.rows):,} rows ({listed(column.categories, 3)}). Classes must number "
+            f"at least 2, and at most {MAX_CLASSES:,} or half the rows."
         )
     return "classification", column
 

@@ -43,7 +43,7 @@ def fold_weights(
     is_alone = (np.count_nonzero(sizes, axis=1) == 1)[classes]
     # The first folds are enough once they hold plenty of every class.
     has_plenty = (sizes[sizes.any(axis=1)].cumsum(axis=1) >= _ENOUGH_ROWS).all(axis=0)
-    needed = max(2, 1 + has_plenty.argmax()) if has_plenty.any() else FOLDS
+    needed = max(2, 1 + int(has_plenty.argmax())) if has_plenty.any() else FOLDS
     folds = [k for k in range(needed) if sizes[:, k].any()]
     weight = samples.row_weight
     training = [samples.total(weight * ((fold != k) | is_alone)) for k in folds]
