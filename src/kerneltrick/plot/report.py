@@ -149,7 +149,8 @@ def report_html(outcome: Outcome, name: str, notes: Sequence[str]) -> str:
     sections.append(_section("Permutation importances", explanation, picture))
     details = [*schema_lines(facts), model, support, *(("Note", note) for note in notes)]
     sections.append(_section("Data and model", "", _table(details)))
-    title = html.escape(f"{facts['target'] or 'Outliers'} in {name}")
+    subject = facts["target"] or "Outliers"
+    title = html.escape(f"{'Column ' * subject.isdecimal()}{subject} in {name}")
     return (
         '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8"><meta name="viewport" '
         f'content="width=device-width, initial-scale=1"><title>{title}</title>'

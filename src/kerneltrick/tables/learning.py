@@ -126,7 +126,9 @@ class Learner:
         elif task == "regression":
             model.estimator = SVR(**options).fit(X, y)
         else:
-            model.estimator = SVC(probability=True, **options).fit(X, y, groups=examples.groups)
+            # Folds that go by position stay the same when columns are reordered or respelled.
+            groups = np.arange(len(y)) if examples.groups is None else examples.groups
+            model.estimator = SVC(probability=True, **options).fit(X, y, groups=groups)
             counts = np.bincount(y, minlength=len(model.labels))
             model.class_factors = (
                 1 / np.maximum(counts, 1) if choices.balanced else np.ones(len(counts))

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import itertools
+import math
 import os
 import re
 import shutil
@@ -48,7 +49,7 @@ def _encoding(path: Path) -> str:
         sample = next((block for block in blocks if not block.isascii()), b"")
     if b"\0" in sample:  # In UTF-16, a line feed is only half of a character.
         sample = sample[: len(sample) // 2 * 2]
-    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1)
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=math.inf)
     ranked = [
         (name != "utf_8", match.chaos, _ENCODINGS.index(name), name)
         for match in matches
@@ -108,7 +109,8 @@ def _workbook_rows(path: Path, source: Source, sheet: str | None) -> Iterator[Ro
     if sheet is not None and sheet not in book.sheet_names:
         raise ValueError(f"{source.name} has no sheet {sheet!r}, only {listed(book.sheet_names)}.")
     names = [sheet] if sheet else book.sheet_names
-    chosen = max(map(book.get_sheet_by_name, names), key=lambda each: each.height * each.width)
+    sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+    chosen = max(sheets, key=lambda each: each.height * each.width)
     hint = f", the largest of {len(names)}; --sheet chooses another" if len(names) > 1 else ""
     source.form = f"the sheet {chosen.name!r}{hint}"
     for number, cells in enumerate(chosen.iter_rows() if chosen.height else (), 1):

@@ -1,0 +1,69 @@
+"""A made-up table of orchards, and the `kerneltrick` command run within this process."""
+
+import contextlib
+import io
+import json
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from kerneltrick.cli.main import main
+
+FIXED = "--C", 4, "--gamma", 0.2, "--folds", 2
+
+
+def orchards(rows=90, seed=0):
+    rng = np.random.default_rng(seed)
+    kind = np.arange(rows) % 3
+    frame = pd.DataFrame(
+        {
+            "id": [f"T{k:04}" for k in range(rows)],
+            "height": (2 + 1.5 * kind + rng.normal(0, 0.3, rows)).round(2),
+            "crop": rng.uniform(900, 5000, rows).round(2),
+            "region": rng.choice(["NA", "Côte d'Azur", "Süd"], rows),
+            "planted": pd.Timestamp("2019-01-01") + pd.to_timedelta(rng.permutation(rows) * 3, "D"),
+            "fruit": np.array(["apple", "pêche", "pear"])[kind],
+        }
+    )
+    frame.loc[[4, 11], "height"] = np.nan
+    return frame
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def facts(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    @property
+    def frame(self):
+        assert self.status == 0, self.err
+        return pd.read_csv(io.StringIO(self.out), keep_default_na=False)
+
+    @property
+    def error(self):
+        assert self.status != 0
+        assert "Traceback" not in self.err
+        return self.err
+
+
+def command(*arguments):
+    out, err, status = io.TextIOWrapper(io.BytesIO(), "utf-8"), io.StringIO(), 0
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        try:
+            main(list(map(str, arguments)))
+        except SystemExit as exit_:
+            status = exit_.code
+    out.flush()
+    return Result(status, out.buffer.getvalue().decode(), err.getvalue())
+
+
+def fit(table, *options, target="fruit"):
+    """With fixed parameters, into `model.ktm`."""
+    aim = ["--target", target] if target else []
+    return command("fit", table, *aim, *FIXED, "--json", "-q", "-o", "model.ktm", *options)
