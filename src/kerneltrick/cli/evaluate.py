@@ -5,7 +5,7 @@ from argparse import Namespace
 import numpy as np
 
 from kerneltrick.cli.running import check_files
-from kerneltrick.cli.session import batches, show, table_model
+from kerneltrick.cli.session import predictions, show, table_model
 from kerneltrick.tables.description import percent, score_lines
 from kerneltrick.tables.model import TableModel
 from kerneltrick.tables.scores import HeldOut, scores_of, trivial_prediction
@@ -27,13 +27,13 @@ def run(options: Namespace) -> None:
     check_files({"model": options.model, "input": options.table}, [])
     model = table_model(options)
     task, unseen, parts, skipped = model.schema.task, Unseen(model), [], 0
-    for table in batches(options, model):
+    for table, outputs in predictions(options, model, unseen):
         actual, is_known = np.zeros(len(table.rows)), np.ones(len(table.rows), bool)
         if task != "outliers":
             actual, is_known = model.schema.targets(
                 table, _target_position(table, model, options.target)
             )
-        parts.append([array[is_known] for array in (actual, *model.outputs(unseen.encoded(table)))])
+        parts.append([array[is_known] for array in (actual, *outputs)])
         skipped += int((~is_known).sum())
     actual, predicted, details = map(np.concatenate, zip(*parts, strict=True))
     if not len(actual):

@@ -1,5 +1,6 @@
 """`kerneltrick fit`."""
 
+import importlib
 import sys
 import warnings
 from argparse import Namespace
@@ -7,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from kerneltrick.cli.running import check_files
-from kerneltrick.cli.session import given, running, show, tell
+from kerneltrick.cli.session import cluster, given, running, show, tell
 from kerneltrick.io.models import save
 from kerneltrick.runtime.files import replacing
 from kerneltrick.tables.description import fit_lines, model_facts, schema_facts, schema_lines
@@ -58,8 +59,10 @@ def run(options: Namespace) -> None:
         None,
     )
     has_bars = not options.quiet and sys.stderr.isatty() and len(table.rows) > _SLOW_ROWS
-    choices = given(Choices, options, running=running(options) | {"verbose": has_bars})
-    with warnings.catch_warnings(record=True) as caught:
+    with cluster(options) as client, warnings.catch_warnings(record=True) as caught:
+        where = running(options) | {"verbose": has_bars} | ({"client": client} if client else {})
+        library = importlib.import_module("kerneltrick.dask" if client else "kerneltrick")
+        choices = given(Choices, options, library=library, running=where)
         warnings.simplefilter("always", UserWarning)
         announce = (lambda _: None) if options.quiet else lambda stage: tell(f"{stage} ...")
         outcome = fit_table(table, schema, roles, choices, announce, bool(options.report))

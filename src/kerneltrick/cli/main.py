@@ -50,6 +50,10 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
 def _add_running(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("where to run").add_argument
     add("--threads", type=_number(int, 1), metavar="N", help="default: all cores")
+    add(
+        "--device", choices=["cpu", "cuda"], default="cpu", help="cuda needs the extra of that name"
+    )
+    add("--scheduler", metavar="ADDRESS", help="of a Dask cluster; it needs the extra dask")
 
 
 def _add_fit(fit: argparse.ArgumentParser) -> None:

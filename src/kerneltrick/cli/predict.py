@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from kerneltrick.cli.running import check_files
-from kerneltrick.cli.session import batches, show, table_model, tell
+from kerneltrick.cli.session import predictions, show, table_model, tell
 from kerneltrick.runtime.files import replacing
 from kerneltrick.tables.model import TableModel
 from kerneltrick.tables.table import Table
@@ -54,8 +54,7 @@ def run(options: Namespace) -> None:
     model, count = table_model(options), 0
     unseen, labels = Unseen(model), np.array(list(map(as_text, model.labels)), object)
     with replacing(options.output) if options.output else nullcontext(sys.stdout.buffer) as file:
-        for table in batches(options, model):
-            predicted, details = model.outputs(unseen.encoded(table))
+        for table, (predicted, details) in predictions(options, model, unseen):
             kept = _kept(table, model, options.keep)
             columns: list[Any] = []
             for codes, texts in map(table.texts, kept):

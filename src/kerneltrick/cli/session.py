@@ -6,14 +6,17 @@ import math
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from tqdm import tqdm
 
 from kerneltrick.io.models import load
+from kerneltrick.runtime.arrays import Array
 from kerneltrick.tables.model import TableModel
 from kerneltrick.tables.reading import Reading, read_batches
 from kerneltrick.tables.table import Table
+from kerneltrick.tables.unseen import Unseen
 
 Options = TypeVar("Options")
 
@@ -25,7 +28,19 @@ def given(kind: type[Options], options: Namespace, **more: Any) -> Options:
 
 
 def running(options: Namespace) -> dict[str, Any]:
-    return {"n_jobs": options.threads}
+    return {"n_jobs": options.threads, "device": options.device}
+
+
+@contextmanager
+def cluster(options: Namespace) -> Iterator[Any]:
+    """A client of `--scheduler`, or None."""
+    if options.scheduler is None:
+        yield None
+        return
+    from kerneltrick.dask.cluster import connected
+
+    with connected(options.scheduler) as client:
+        yield client
 
 
 def table_model(options: Namespace) -> TableModel:
@@ -35,7 +50,7 @@ def table_model(options: Namespace) -> TableModel:
     return model
 
 
-def batches(options: Namespace, model: TableModel) -> Iterator[Table]:
+def _batches(options: Namespace, model: TableModel) -> Iterator[Table]:
     names = [column.name for column in model.schema.columns] if model.schema.has_header else []
     with tqdm(
         unit=" rows", unit_scale=True, delay=2, leave=False, disable=options.quiet or None
@@ -43,6 +58,23 @@ def batches(options: Namespace, model: TableModel) -> Iterator[Table]:
         for table in read_batches(options.table, given(Reading, options), names):
             yield table
             bar.update(len(table.rows))
+
+
+def predictions(
+    options: Namespace, model: TableModel, unseen: Unseen
+) -> Iterator[tuple[Table, tuple[Array, Array]]]:
+    """Each batch of the table, with the model's outputs for it."""
+    batches = ((table, unseen.encoded(table)) for table in _batches(options, model))
+    with cluster(options) as client:
+        if client is None:
+            yield from ((table, model.outputs(X)) for table, X in batches)
+            return
+        from kerneltrick.dask.prediction import streamed
+
+        if options.device != "cpu":
+            raise ValueError("Give --scheduler or --device, not both.")
+        model.estimator.set_params(n_jobs=options.threads or 1)
+        yield from streamed(client, TableModel.outputs, model, batches)
 
 
 def tell(message: str) -> None:

@@ -2,10 +2,13 @@
 
 import copy
 import math
+import os
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +17,12 @@ from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from kerneltrick.cuda import device as devices
+from kerneltrick.cuda.expansion import DeviceExpander
+from kerneltrick.cuda.gram import check_supported
+from kerneltrick.cuda.rows import DeviceRows
 from kerneltrick.estimators import diagnosis, inputs
+from kerneltrick.estimators.checkpoint import Checkpoint
 from kerneltrick.kernels import Gaussian, Kernel, Linear, Polynomial, Sigmoid
 from kerneltrick.kernels.base import as_table
 from kerneltrick.kernels.named import named_kernel
@@ -26,7 +34,9 @@ from kerneltrick.runtime.threads import thread_count
 from kerneltrick.training.dataset import Dataset
 from kerneltrick.training.formulations import Formulation
 from kerneltrick.training.layouts import Layout
+from kerneltrick.training.remote import RemoteRows
 from kerneltrick.training.trainer import Fit, Options, Trainer
+from kerneltrick.training.warm_start import Memory
 
 C_RANGE = [Interval(Real, 0, None, closed="right")]
 NU_RANGE = [Interval(Real, 0, 1, closed="right")]
@@ -37,6 +47,16 @@ _KERNEL_DEFAULTS = {"gamma": "scale", "degree": 3, "coef0": 0}
 class StoresParameters(BaseEstimator):
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A fitted model travels as one for the CPU, so that it predicts on any machine."""
+        is_fitted = vars(self).keys() & {"_fitted_machine", "best_estimator_"}
+        return {**super().__getstate__(), **({"device": "cpu"} if is_fitted else {})}
+
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))
+        other.__dict__.update(vars(self))
+        return other
 
 
 class BaseSVM(StoresParameters, ABC):
@@ -54,6 +74,8 @@ class BaseSVM(StoresParameters, ABC):
         "max_iter": [Interval(Integral, -1, None, closed="left")],
         "time_limit": [Interval(Real, 0, None, closed="right"), None],
         "warm_start": ["boolean"],
+        "checkpoint": [str, os.PathLike, None],
+        "device": [StrOptions({"cpu", "cuda"})],
         "n_jobs": [
             Interval(Integral, 1, None, closed="left"),
             Interval(Integral, None, -1, closed="right"),
@@ -72,6 +94,7 @@ class BaseSVM(StoresParameters, ABC):
     time_limit: float | None
     warm_start: bool
     n_jobs: int | None
+    device: str
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -92,8 +115,8 @@ class BaseSVM(StoresParameters, ABC):
     @abstractmethod
     def _layout(self, data: Dataset) -> Layout: ...
 
-    def _train(self, trainer: Trainer, options: Options, previous: Fit | None) -> Fit:
-        return trainer.train(options, previous=previous)
+    def _calibration_seed(self) -> int | None:
+        return None
 
     def _public_coef(self, machine: Machine) -> tuple[Array, Array]:
         """`dual_coef_` and `intercept_`."""
@@ -101,21 +124,40 @@ class BaseSVM(StoresParameters, ABC):
         coef[machine.terms.owners(), machine.terms.positions] = machine.terms.coef
         return coef, machine.intercept.copy()
 
+    @contextmanager
+    def _placed(self, X: Any, *labels: Any) -> Iterator[tuple[Any, ...]]:
+        """X as `RemoteRows` if it is elsewhere, and its labels here."""
+        if self.device == "cuda":
+            self._validate_params()
+            device = devices.open_device(self.cache_size)
+            X = DeviceRows.checked(device, X) if device.holds(X) else X
+            labels = tuple(map(device.fetched, labels))
+        yield X, *labels
+
     def _dataset(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
         """Check the parameters and the input, and record the input's form."""
         self._validate_params()
-        threads = thread_count(self.n_jobs)
-        is_matrix = sparse.issparse(X) and get_config().get("sparse_interface") != "sparray"
+        threads, is_remote = thread_count(self.n_jobs), isinstance(X, RemoteRows)
+        given = X.first_row if is_remote else X
+        is_matrix = sparse.issparse(given) and get_config().get("sparse_interface") != "sparray"
         self._sparse_type = sparse.csr_matrix if is_matrix else sparse.csr_array
-        X = self._checked(X, self.kernel, True, threads)
-        has_features = self.kernel != "precomputed" and not _takes_objects(self.kernel)
+        checked = self._checked(given, self.kernel, True, threads)
+        X = X if is_remote else checked
+        has_features = not (
+            is_remote or self.kernel == "precomputed" or _takes_objects(self.kernel)
+        )
         if has_features and not sparse.issparse(X):
             X = np.ascontiguousarray(X, dtype=np.float64)
         weight = inputs.as_weights(sample_weight, row_count(X))
         self.shape_fit_ = getattr(X, "shape", (len(weight),))
-        return Dataset(X, has_features, weight, threads, **self._labels(y, len(weight)))
+        data = Dataset(X, has_features, weight, threads, **self._labels(y, len(weight)))
+        if self.device == "cuda" and not is_remote:
+            data.remote = DeviceRows(devices.open_device(self.cache_size), data.full_rows())
+        return data
 
-    def _fit_on(self, data: Dataset, previous: Fit | None, started: float) -> Fit:
+    def _fit_on(
+        self, data: Dataset, previous: Fit | None, started: float, may_calibrate: bool = True
+    ) -> Fit:
         options = Options(
             tol=float(self.tol),
             cache_bytes=cache_bytes(self.cache_size),
@@ -126,22 +168,31 @@ class BaseSVM(StoresParameters, ABC):
         )
         layout = self._layout(data)
         trainer = Trainer(data, self._resolved_kernel(data), self._formulation(), layout)
-        self._adopt(self._train(trainer, options, previous))
+        checkpoint = Checkpoint(self, data)
+        start = previous.memory if previous else None
+        start = Memory(**checkpoint.saved) if checkpoint.saved else start
+        with checkpoint.keeping(lambda: (memory := trainer.memory()) and vars(memory)):
+            labels, seed = (
+                getattr(self, "classes_", None),
+                self._calibration_seed() if may_calibrate else None,
+            )
+            self._adopt(trainer.train(options, labels, start, seed))
         return self._fit
 
     def _fit_to(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> None:
         started, before = time.monotonic(), dict(vars(self))
         try:
-            data = self._dataset(X, y, sample_weight)
-            data.groups = inputs.as_groups(groups, len(data.row_classes))
-            fit = self._fit_on(data, before.get("_fit") if self.warm_start else None, started)
+            with self._placed(X, y, sample_weight, groups) as (X, y, sample_weight, groups):
+                data = self._dataset(X, y, sample_weight)
+                data.groups = inputs.as_groups(groups, len(data.row_classes))
+                fit = self._fit_on(data, before.get("_fit") if self.warm_start else None, started)
+                unequal_scales = diagnosis.unequal_scales(self, data, fit.machine.kernel)
         except BaseException:
             # A fit that fails or is interrupted leaves the last model whole.
             self.__dict__.clear()
             self.__dict__.update(before)
             raise
-        diagnosis.warn_of_scales(self, data, fit.machine.kernel)
-        diagnosis.warn_of_trouble(self, fit)
+        diagnosis.warn_of_trouble(self, fit, unequal_scales)
 
     def _validate_params(self) -> None:
         """Check those that are not defaults: checking all takes a fifth of a small fit's time."""
@@ -171,7 +222,7 @@ class BaseSVM(StoresParameters, ABC):
     def _resolved_kernel(self, data: Dataset) -> AnyKernel:
         if isinstance(self.kernel, Kernel):
             kernel = self.kernel.bound(getattr(self, "feature_names_in_", None))
-            kernel.validate(data.X)
+            data.validate(kernel)
             return kernel
         if hasattr(self.kernel, "set_params"):  # `set_params` must not reach the fitted model.
             return copy.deepcopy(self.kernel)
@@ -229,11 +280,19 @@ class BaseSVM(StoresParameters, ABC):
     def _machine(self) -> Machine:
         if "_fitted_machine" not in vars(self):
             check_is_fitted(self)
-        return self._fitted_machine
+        if self.device == "cpu":
+            return self._fitted_machine
+        self._validate_params()
+        return self._fitted_machine.through(DeviceExpander(self.cache_size))
 
     def _rows_to_predict(self, X: Any) -> tuple[Any, int]:
         """X, checked against the fitted state, and the threads to use on it."""
         kernel = self._machine.kernel
+        if self.device != "cpu" and (device := devices.open_device(self.cache_size)).holds(X):
+            rows = DeviceRows.checked(device, X)
+            self._checked(rows.first_row, kernel, False, 1)
+            rows.validate(check_supported(kernel))
+            return rows.X, 1
         threads = 1 if getattr(X, "shape", ())[:1] == (1,) else thread_count(self.n_jobs)
         if isinstance(kernel, _NAMED_KERNELS):  # Any finite rows suit these.
             return inputs.as_features(self, X, False, threads), threads

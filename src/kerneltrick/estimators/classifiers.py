@@ -18,10 +18,11 @@ from kerneltrick.estimators.textbook import TextbookAttributes
 from kerneltrick.model.machine import Machine
 from kerneltrick.model.pairs import class_scores, packed_coef
 from kerneltrick.runtime.arrays import Array
+from kerneltrick.runtime.files import PathLike
 from kerneltrick.training.dataset import Dataset
 from kerneltrick.training.formulations import CClassification, Formulation, NuClassification
 from kerneltrick.training.layouts import Layout, pair_layout
-from kerneltrick.training.trainer import Fit, Options, Trainer
+from kerneltrick.training.trainer import Fit
 
 
 def _class_weights(choice: Any, classes: Array, totals: Array) -> Array:
@@ -99,12 +100,11 @@ class BaseClassifier(TextbookAttributes, ClassifierMixin, BaseSVM):
         "classes need weight."
     )
 
-    def _train(self, trainer: Trainer, options: Options, previous: Fit | None) -> Fit:
-        seed = None
-        if self._wants_probabilities:
-            state = 0 if self.random_state is None else self.random_state
-            seed = int(check_random_state(state).randint(2**31 - 1))
-        return trainer.train(options, self.classes_, previous, seed)
+    def _calibration_seed(self) -> int | None:
+        if not self._wants_probabilities:
+            return None
+        state = 0 if self.random_state is None else self.random_state
+        return int(check_random_state(state).randint(2**31 - 1))
 
     def _public_coef(self, machine: Machine) -> tuple[Array, Array]:
         sign = self._public_sign
@@ -217,7 +217,9 @@ class SVC(BaseClassifier):
         max_iter: int = -1,
         time_limit: float | None = None,
         warm_start: bool = False,
+        checkpoint: PathLike | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self._store_parameters(locals())
 
@@ -272,7 +274,9 @@ class NuSVC(BaseClassifier):
         max_iter: int = -1,
         time_limit: float | None = None,
         warm_start: bool = False,
+        checkpoint: PathLike | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self._store_parameters(locals())
 

@@ -61,18 +61,20 @@ def _warn(message: str, category: type[Warning]) -> None:
     warnings.warn(message, category, stacklevel=5)
 
 
-def warn_of_trouble(estimator: Any, fit: Fit) -> None:
+def warn_of_trouble(estimator: Any, fit: Fit, unequal_scales: str | None) -> None:
+    if unequal_scales:
+        _warn(unequal_scales, UserWarning)
     if message := shortfall(fit, estimator.tol, estimator.max_iter, estimator.time_limit):
         _warn(message, ConvergenceWarning)
     if message := degeneracy(fit):
         _warn(message, UserWarning)
 
 
-def warn_of_scales(estimator: Any, data: Dataset, kernel: Any) -> None:
+def unequal_scales(estimator: Any, data: Dataset, kernel: Any) -> str | None:
     if not (isinstance(kernel, Kernel) and kernel.is_plain) or isinstance(kernel, MetricItself):
-        return
+        return None
     if (found := data.statistics.dwarfed()) is None:
-        return
+        return None
     narrow, widest = found
 
     def name(column: int) -> str:
@@ -83,9 +85,8 @@ def warn_of_scales(estimator: Any, data: Dataset, kernel: Any) -> None:
     listed = ", ".join(map(name, narrow[:_NAMED_COLUMNS]))
     if len(narrow) > _NAMED_COLUMNS:
         listed += f" and {len(narrow) - _NAMED_COLUMNS} more"
-    _warn(
+    return (
         f"The columns' scales differ so much that the kernel ignores {len(narrow)} of them: column "
         f"{name(widest)} is over 100 times as wide as {listed}. Scale them, for example with "
-        f"make_pipeline(StandardScaler(), {type(estimator).__name__}()).",
-        UserWarning,
+        f"make_pipeline(StandardScaler(), {type(estimator).__name__}())."
     )

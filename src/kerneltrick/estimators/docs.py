@@ -22,6 +22,7 @@ shrinking : bool, default=True
     Whether to set aside rows that seem settled. It changes speed, not the optimum.
 cache_size : float, optional
     The most MB of kernel values to remember. By default an eighth of memory, up to 2000.
+    On a GPU, the memory for tiles.
 verbose : bool, default=False
     Whether to show a progress bar.
 max_iter : int, default=-1
@@ -30,8 +31,12 @@ time_limit : float, optional
     Seconds after which to stop, with a usable model and a warning.
 warm_start : bool, default=False
     Whether to continue from the last fit's solution.
+checkpoint : str or path, optional
+    A file that keeps the solver's progress. A fit of the same data and parameters resumes from it.
 n_jobs : int, optional
-    Threads. By default all usable cores, within `OMP_NUM_THREADS` and joblib's share.""",
+    Threads. By default all usable cores, within `OMP_NUM_THREADS` and joblib's share.
+device : {"cpu", "cuda"}, default="cpu"
+    Where to fit and predict. "cuda" needs the extra `cuda`, and an NVIDIA GPU.""",
     "classifier_parameters": """\
 probability : bool, default=False
     Whether to calibrate `predict_proba`, by Platt scaling on held-out rows.

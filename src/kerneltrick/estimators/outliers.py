@@ -9,6 +9,7 @@ from kerneltrick.estimators.base import NU_RANGE, BaseSVM
 from kerneltrick.estimators.docs import with_shared_docs
 from kerneltrick.model.machine import Machine
 from kerneltrick.runtime.arrays import Array
+from kerneltrick.runtime.files import PathLike
 from kerneltrick.training.dataset import Dataset
 from kerneltrick.training.formulations import Formulation, OneClass
 from kerneltrick.training.layouts import Layout, target_layout
@@ -55,7 +56,9 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         max_iter: int = -1,
         time_limit: float | None = None,
         warm_start: bool = False,
+        checkpoint: PathLike | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self._store_parameters(locals())
 

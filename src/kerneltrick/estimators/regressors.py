@@ -10,6 +10,7 @@ from kerneltrick.estimators import inputs
 from kerneltrick.estimators.base import C_RANGE, NU_RANGE, BaseSVM
 from kerneltrick.estimators.docs import with_shared_docs
 from kerneltrick.runtime.arrays import Array
+from kerneltrick.runtime.files import PathLike
 from kerneltrick.training.dataset import Dataset
 from kerneltrick.training.formulations import EpsilonRegression, Formulation, NuRegression
 from kerneltrick.training.layouts import Layout, target_layout
@@ -87,7 +88,9 @@ class SVR(BaseRegressor):
         max_iter: int = -1,
         time_limit: float | None = None,
         warm_start: bool = False,
+        checkpoint: PathLike | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self._store_parameters(locals())
 
@@ -137,7 +140,9 @@ class NuSVR(BaseRegressor):
         max_iter: int = -1,
         time_limit: float | None = None,
         warm_start: bool = False,
+        checkpoint: PathLike | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self._store_parameters(locals())
 

@@ -10,8 +10,11 @@ from scipy.sparse import csr_array
 
 from kerneltrick.runtime.arrays import Array
 
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 BLOCK_PADDING = 16
 """The rows of a square block are padded to a multiple of this many values, for whole vectors."""
+NOISE = 4 * float(np.finfo(np.float64).eps)
+"""The rounding error of a float64 sum, relative to its magnitude."""
 
 
 def padded(size: Any) -> Any:
@@ -56,7 +59,7 @@ class Gram(ABC):
     its rounding error is bounded. Results never depend on `threads`.
     """
 
-    dtype: np.dtype[Any] = np.dtype(np.float64)
+    dtype: np.dtype[Any] = FLOAT64
     cost: float
     """The rough price of one value, in processor cycles."""
     cache_limit = 2**62
@@ -100,7 +103,7 @@ class Gram(ABC):
 
         In float64 this is the noise that any recomputation would have.
         """
-        return 4 * np.finfo(np.float64).eps, 0.0
+        return NOISE, 0.0
 
     def lengths(self, rows: Array) -> Array | float:
         """An upper bound on √K[i, i] for each row; infinite if K may be indefinite."""

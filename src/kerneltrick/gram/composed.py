@@ -44,17 +44,13 @@ class RowFunctionGram(BlockGram):
         return self._kernel.between(self._X, Z)
 
 
-class Leaf:
-    """A kernel that is not a sum or a product, with its embedding of the rows of X."""
+class Embedding:
+    """A leaf's view of the rows of X, without the columns that none uses, and of new rows."""
 
-    def __init__(self, kernel: Kernel, X: Matrix, threads: int) -> None:
-        self._kernel, core, X = kernel, kernel.core, kernel.embed(X)
-        self._columns = used_columns(X) if core.metric else None
-        self.gram: Any = (
-            TiledGram(core, in_best_layout(self._narrowed(X), threads), threads)
-            if core.metric
-            else RowFunctionGram(core, X)
-        )
+    def __init__(self, kernel: Kernel, X: Matrix) -> None:
+        self._kernel, X = kernel, kernel.embed(X)
+        self._columns = used_columns(X) if kernel.core.metric else None
+        self.X = self._narrowed(X)
 
     def _narrowed(self, Z: Matrix) -> Matrix:
         metric = self._kernel.core.metric
@@ -64,6 +60,19 @@ class Leaf:
 
     def embed(self, Z: Matrix) -> Matrix:
         return self._narrowed(self._kernel.embed(Z))
+
+
+class Leaf(Embedding):
+    """A kernel that is not a sum or a product, with its Gram matrix."""
+
+    def __init__(self, kernel: Kernel, X: Matrix, threads: int) -> None:
+        super().__init__(kernel, X)
+        self.gram: Any
+        if kernel.core.metric:
+            self.X = in_best_layout(self.X, threads)
+            self.gram = TiledGram(kernel.core, self.X, threads)
+        else:
+            self.gram = RowFunctionGram(kernel.core, self.X)
 
 
 class ComposedGram(BlockGram):
@@ -134,10 +143,13 @@ class ComposedGram(BlockGram):
         return np.sqrt(self._kernel.combine(part.lengths(rows) ** 2 for part in self._parts))
 
 
+def is_linear(core: Kernel) -> bool:
+    return isinstance(core, MetricItself) and core.metric is INNER_PRODUCT
+
+
 def gram_of(kernel: Kernel, X: Matrix, threads: int) -> Any:
     """A float64 Gram matrix that also has a `largest_value`."""
     if not kernel.core.metric:
         return ComposedGram(kernel, X, threads)
-    tiled, is_own_metric = Leaf(kernel, X, threads).gram, isinstance(kernel.core, MetricItself)
-    is_linear = is_own_metric and kernel.core.metric is INNER_PRODUCT
-    return LinearGram(tiled.X, threads) if is_linear else tiled
+    leaf = Leaf(kernel, X, threads)
+    return LinearGram(leaf.X, threads) if is_linear(kernel.core) else leaf.gram

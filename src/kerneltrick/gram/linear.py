@@ -15,21 +15,30 @@ from kerneltrick.runtime.threads import for_ranges
 from kerneltrick.runtime.vectors import add_scaled, dot
 
 
-def centred(X: Matrix) -> tuple[Matrix, Array]:
-    """X less a centre, and that centre. Sparse columns move only if they sit far from zero."""
+def far_centre(mean: Array, mean_square: Array) -> Array:
+    """For sparse rows, whose columns are moved only if they sit far from zero."""
+    return np.where(mean**2 > 0.9 * mean_square, mean, 0.0)
+
+
+def moved_by(X: Matrix, centre: Array) -> Matrix:
     if not sparse.issparse(X):
-        centre = X.sum(axis=0) / max(1, len(X))
-        return X - centre, centre
-    count, width = X.shape
-    mean = np.bincount(X.indices, X.data, width) / max(1, count)
-    mean_square = np.bincount(X.indices, X.data**2, width) / max(1, count)
-    centre = np.where(mean**2 > 0.9 * mean_square, mean, 0.0)
-    if centre.any():
-        X = sparse.csr_array(
-            X - sparse.csr_array(np.ones((count, 1))) @ sparse.csr_array(centre[None])
+        return X - centre
+    if not centre.any():
+        return X
+    ones = sparse.csr_array(np.ones((X.shape[0], 1)))
+    return sparse.csr_array(X - ones @ sparse.csr_array(centre[None])).sorted_indices()
+
+
+def centred(X: Matrix) -> tuple[Matrix, Array]:
+    """X less a centre, and that centre."""
+    count, width = max(1, X.shape[0]), X.shape[1]
+    if sparse.issparse(X):
+        centre = far_centre(
+            *(np.bincount(X.indices, x, width) / count for x in (X.data, X.data**2))
         )
-        X.sort_indices()
-    return X, centre
+    else:
+        centre = X.sum(axis=0) / count
+    return moved_by(X, centre), centre
 
 
 @jit
@@ -64,7 +73,7 @@ class LinearGram(Gram):
     def __init__(self, X: Matrix, threads: int) -> None:
         self._tiled = TiledGram(Linear(), X, threads)
         self._rows = rows_of(X)
-        self._lengths = np.sqrt(norms_of(self._rows, 2, threads))
+        self._lengths = np.asarray(self._tiled.lengths(np.arange(X.shape[0])))
         self.cost, self.largest_value = self._tiled.cost, self._tiled.largest_value
 
     def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
@@ -79,8 +88,25 @@ class LinearGram(Gram):
     def add_product(
         self, sources: Array, coef: Array, targets: Array, out: Array, threads: int
     ) -> None:
+        self._add(self._rows, sources, self._lengths[sources], coef, targets, out, threads)
+
+    def add_guests(self, S: Matrix, coef: Array, targets: Array, out: Array, threads: int) -> None:
+        """`add_product`, for sources S that are not among our rows."""
+        lengths = np.sqrt(norms_of(rows := rows_of(S), 2, 1))
+        self._add(rows, np.arange(len(coef)), lengths, coef, targets, out, threads)
+
+    def _add(
+        self,
+        rows: Rows,
+        sources: Array,
+        lengths: Array,
+        coef: Array,
+        targets: Array,
+        out: Array,
+        threads: int,
+    ) -> None:
         w = np.zeros(self._rows.width)
-        _add_rows(self._rows, sources, coef, w)
+        _add_rows(rows, sources, coef, w)
         for_ranges(
             lambda a, b: _add_projections(self._rows, w, targets[a:b], out[0, a:b]),
             len(targets),
@@ -88,7 +114,7 @@ class LinearGram(Gram):
             threads,
         )
         # An upper bound, by the Cauchy-Schwarz inequality.
-        out[1] += self._lengths[targets] * (abs(coef) * self._lengths[sources]).sum()
+        out[1] += self._lengths[targets] * (abs(coef) * lengths).sum()
 
     def lengths(self, rows: Array) -> Any:
         return self._lengths[rows]

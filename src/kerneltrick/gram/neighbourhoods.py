@@ -101,6 +101,19 @@ def cells_of(rows: Rows) -> Cells:
 
 
 @jit
+def _expand_all(rows: Rows, out: Array) -> None:
+    for row in range(len(out)):
+        _expand(rows, row, out[row])
+
+
+def single_cells(rows: Rows) -> Cells:
+    """Each row as a cell of its own."""
+    order = np.arange(len(rows.starts) - 1)
+    _expand_all(rows, points := np.empty((len(order), rows.width)))
+    return Cells(order, order, points, points)
+
+
+@jit
 def _mark_neighbours(
     low: Array, high: Array, other_low: Array, other_high: Array, reach: float, out: Array
 ) -> None:

@@ -37,6 +37,10 @@ def rows_of(X: Matrix) -> Rows:
     return Rows(values, columns, X.indptr.astype(np.int64), width, True)
 
 
+def most_entries(rows: Rows) -> int:
+    return int((rows.starts[1:] - rows.starts[:-1]).max(initial=1))
+
+
 @jit
 def _count_nonzeros(dense: Rows, counts: Array, start: int, stop: int) -> None:
     for row in range(start, stop):
@@ -70,13 +74,17 @@ def compressed(dense: Rows, threads: int) -> Rows:
     return Rows(read_only(values), read_only(columns), starts, dense.width, True)
 
 
+def suits_sparse(nonzeros: int, rows: int, width: int) -> bool:
+    return nonzeros < _SPARSE_DENSITY * rows * width
+
+
 def in_best_layout(X: Matrix, threads: int) -> Matrix:
     """X as an array or as CSR, whichever its density suits, whatever it came in."""
-    limit = _SPARSE_DENSITY * X.shape[0] * X.shape[1]
     if sparse.issparse(X):
-        return X if np.count_nonzero(X.data) < limit or not limit else X.toarray()
+        stays = suits_sparse(int(np.count_nonzero(X.data)), *X.shape) or not all(X.shape)
+        return X if stays else X.toarray()
     step = 1 + X.size // 2**21  # A large array is judged from a sample of its rows.
-    if np.count_nonzero(X[::step] != 0) * step >= limit:
+    if not suits_sparse(int(np.count_nonzero(X[::step] != 0)) * step, *X.shape):
         return X
     rows = compressed(rows_of(X), threads)
     fits = rows.starts[-1] < 2**31  # SciPy would otherwise widen the columns to match.
@@ -96,9 +104,13 @@ def copy_of_rows(X: Matrix, rows: Array, threads: int) -> Matrix:
     return out
 
 
+def is_mostly_unused(width: int, nonzeros: int) -> bool:
+    return width > max(2**16, nonzeros)
+
+
 def used_columns(X: Matrix) -> Array | None:
     """The columns that hold entries, if most of a very wide sparse matrix is empty."""
-    if isinstance(X, np.ndarray) or X.shape[1] <= max(2**16, X.nnz):
+    if isinstance(X, np.ndarray) or not is_mostly_unused(X.shape[1], X.nnz):
         return None
     return np.unique(X.indices)
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
 from kerneltrick.gram import microkernels, tiles
-from kerneltrick.gram.base import Gram, Terms, padded
+from kerneltrick.gram.base import FLOAT32, FLOAT64, Gram, Terms, padded
 from kerneltrick.gram.cache import CachedGram
+from kerneltrick.gram.formula import FormulaGram
 from kerneltrick.gram.microkernels import PANEL_BYTES, Layout, Method
 from kerneltrick.gram.neighbourhoods import (
     EVERYWHERE,
@@ -20,47 +21,66 @@ from kerneltrick.gram.neighbourhoods import (
     Neighbours,
     cells_of,
     neighbours,
+    single_cells,
 )
-from kerneltrick.gram.rounding import HORIZON, UNIT, ErrorTable
-from kerneltrick.gram.rows import Rows, compressed, converted, norms_of, rows_of
+from kerneltrick.gram.rounding import HORIZON
+from kerneltrick.gram.rows import Rows, compressed, converted, most_entries, norms_of, rows_of
 from kerneltrick.kernels.base import Kernel
 from kerneltrick.kernels.metrics import SQUARED_DISTANCE, Metric
-from kerneltrick.runtime.arrays import Array, Matrix, offsets_of
+from kerneltrick.runtime.arrays import Array, Matrix, offsets_of, spans
 from kerneltrick.runtime.simd import REGISTER_BYTES
 from kerneltrick.runtime.threads import for_ranges
 
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _CACHING_COST = 6.0
 """Cycles per value above which reading it back from memory beats computing it again."""
 _MIRRORING_COST = 3.0
-_EXPANSION_REACH = {FLOAT32: 50, FLOAT64: 400}
-"""The largest squared norm ÷ smoothness at which ‖x‖² + ‖z‖² - 2 x·z keeps enough digits."""
+_GUEST_SOURCES = 4096
 
 
-class TiledGram(Gram):
+class Frame(NamedTuple):
+    """What some rows take from the larger matrix that they are part of."""
+
+    centre: Array | None = None
+    largest_norm: float | None = None
+
+
+def is_centred(kernel: Kernel, dtype: np.dtype[Any], is_sparse: bool) -> bool:
+    return kernel.metric is SQUARED_DISTANCE and dtype == FLOAT32 and not is_sparse
+
+
+def points_of(
+    rows: Rows, power: int, dtype: np.dtype[Any], centre: Array | None, threads: int
+) -> tiles.Points:
+    is_binary = rows.is_sparse and power == 2 and _has_few_ones(rows)
+    if dtype == FLOAT64:
+        return tiles.Points(rows, norms_of(rows, power, threads), is_binary)
+    rows = converted(rows, dtype, centre, threads)
+    with np.errstate(over="ignore"):
+        return tiles.Points(rows, norms_of(rows, power, threads).astype(dtype), is_binary)
+
+
+class TiledGram(FormulaGram):
     """K for the rows of X, which also evaluates sums over those rows at new ones."""
 
     def __init__(
-        self, kernel: Kernel, X: Matrix, threads: int, dtype: np.dtype[Any] = FLOAT64
+        self,
+        kernel: Kernel,
+        X: Matrix,
+        threads: int,
+        dtype: np.dtype[Any] = FLOAT64,
+        frame: Frame = Frame(),  # noqa: B008
     ) -> None:
-        self.dtype = dtype
-        self.is_positive_semidefinite = kernel.is_positive_semidefinite
-        self._kernel, self.X, self._threads = kernel, X, threads
         assert kernel.metric is not None
-        self._metric, self._by_distance = kernel.metric, kernel.metric is SQUARED_DISTANCE
-        self._is_sparse = sparse.issparse(X)
-        is_centred = self._by_distance and dtype == FLOAT32 and not self._is_sparse and len(X)
-        self._centre = X.mean(axis=0) if is_centred else None
-        self._points = self.place(X, threads)
-        self._largest_norm = float(self._points.norms.max(initial=0))
+        self.X, self._threads, self._is_sparse = X, threads, sparse.issparse(X)
+        self._centre = frame.centre
+        if frame.centre is None and is_centred(kernel, dtype, self._is_sparse) and len(X):
+            self._centre = X.mean(axis=0)
+        self._points = points_of(rows_of(X), kernel.metric.power, dtype, self._centre, threads)
+        super().__init__(kernel, self._points.norms, self._is_sparse, frame.largest_norm)
 
-        cancels = self._largest_norm > _EXPANSION_REACH[dtype] * kernel.smoothness
         self._method: Method | Metric = self._metric
-        if self._by_distance:
-            self._method = (
-                Method.DIFFERENCE if cancels and not self._is_sparse else Method.EXPANSION
-            )
-        self._repairs = self._by_distance and cancels and self._is_sparse and dtype == FLOAT64
+        if self._metric is SQUARED_DISTANCE:
+            self._method = Method.DIFFERENCE if self._by_differences else Method.EXPANSION
         formula, is_binary = kernel.formula(), self._points.is_binary
         layout = Layout.BINARY if is_binary else Layout.SPARSE if self._is_sparse else Layout.DENSE
         self._plan = tiles.Plan(
@@ -85,13 +105,7 @@ class TiledGram(Gram):
         rows: Rows = rows_of(Z.toarray() if sparse.issparse(Z) and not self._is_sparse else Z)
         if self._is_sparse and not rows.is_sparse:
             rows = compressed(rows, threads)
-        power = self._metric.power
-        is_binary = rows.is_sparse and power == 2 and _has_few_ones(rows)
-        if self.dtype == FLOAT64:
-            return tiles.Points(rows, norms_of(rows, power, threads), is_binary)
-        rows = converted(rows, self.dtype, self._centre, threads)
-        with np.errstate(over="ignore"):
-            return tiles.Points(rows, norms_of(rows, power, threads).astype(self.dtype), is_binary)
+        return points_of(rows, self._metric.power, self.dtype, self._centre, threads)
 
     def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
         places, flat = slots * out.shape[1], out.reshape(-1)
@@ -100,8 +114,8 @@ class TiledGram(Gram):
         streamed, packed = (targets, sources) if swaps else (sources, targets)
 
         def cover(start: int, stop: int) -> None:
-            spans = [start, stop, 0, len(packed)] if swaps else [0, len(streamed), start, stop]
-            arrays = streamed, places, packed, np.array([[*spans, 0]]), flat
+            sides = [start, stop, 0, len(packed)] if swaps else [0, len(streamed), start, stop]
+            arrays = streamed, places, packed, np.array([[*sides, 0]]), flat
             tiles.blocks(self._plan, self._points, self._points, *arrays, not swaps, swaps)
 
         cycles = len(sources) * len(targets) * (self.cost + 0.5)
@@ -158,6 +172,7 @@ class TiledGram(Gram):
 
     def _add_sums(
         self,
+        x: tiles.Points,
         sources: Array,
         terms: Terms,
         z: tiles.Points,
@@ -168,11 +183,10 @@ class TiledGram(Gram):
     ) -> None:
         if self.dtype != FLOAT64:
             terms = terms._replace(coef=terms.coef.astype(self.dtype))
-        plan = self._plan_for(z)
+        plan = self._plan_for(z if x is self._points else x)
 
         def add(start: int, stop: int) -> None:
-            part = targets[start:stop]
-            tiles.product(plan, self._points, sources, terms, z, part, near, out, start)
+            tiles.product(plan, x, sources, terms, z, targets[start:stop], near, out, start)
 
         cycles = len(targets) * ((len(sources) + 16) * self.cost + len(terms.coef) / 4)
         for_ranges(add, len(targets), cycles, threads, self._panel_width)
@@ -180,15 +194,32 @@ class TiledGram(Gram):
     def add_product(
         self, sources: Array, coef: Array, targets: Array, out: Array, threads: int
     ) -> None:
-        terms, near = Terms.single(coef), self._neighbours
-        self._add_sums(sources, terms, self._points, targets, near, out[:, None], threads)
+        x, terms, near = self._points, Terms.single(coef), self._neighbours
+        self._add_sums(x, sources, terms, x, targets, near, out[:, None], threads)
+
+    def add_guests(self, S: Matrix, coef: Array, targets: Array, out: Array, threads: int) -> None:
+        """`add_product`, for sources S from another part of the same `Frame`."""
+        cells = None if self._neighbours is EVERYWHERE else self._cells
+        order = cells and np.argsort(cells.cell[targets].astype(np.int16), kind="stable")
+        sums, targets = (np.zeros_like(out), targets[order]) if cells else (out, targets)
+        for span in spans(len(coef), _GUEST_SOURCES):
+            x, terms, near = self.place(S[span], 1), Terms.single(coef[span]), EVERYWHERE
+            if cells:
+                near = neighbours(cells, single_cells(x.rows), self._horizon)
+            arguments = terms.positions, terms, self._points, targets, near, sums[:, None]
+            self._add_sums(x, *arguments, threads)
+        if cells:
+            out[:, order] += sums
+
+    @property
+    def _horizon(self) -> float:
+        return HORIZON[self.dtype.itemsize] * self._kernel.falloff
 
     @functools.cached_property
     def _cells(self) -> Cells | None:
         """The rows' cells, if most pairs of rows are beyond the kernel's horizon."""
         count, width = self.X.shape
-        horizon = HORIZON[self.dtype.itemsize] * self._kernel.falloff
-        if count < 2000 or width > MAX_WIDTH or 4 * self._largest_norm < horizon:
+        if count < 2000 or width > MAX_WIDTH or 4 * self.largest_norm < self._horizon:
             return None
         sample, values = np.arange(64) * (count // 64), np.empty((64, 64), self.dtype)
         self.square(sample, values, 1)
@@ -197,7 +228,7 @@ class TiledGram(Gram):
 
     def _neighbours_of(self, targets: Cells) -> Neighbours:
         assert self._cells is not None
-        return neighbours(targets, self._cells, HORIZON[self.dtype.itemsize] * self._kernel.falloff)
+        return neighbours(targets, self._cells, self._horizon)
 
     @functools.cached_property
     def _neighbours(self) -> Neighbours:
@@ -216,70 +247,20 @@ class TiledGram(Gram):
         """Sums over all our rows and their magnitudes: shape (2, sums, placed rows)."""
         out = np.zeros((2, terms.sums, len(z.norms)))
         is_dense_sum = terms.sums == 1 and len(terms.coef) == len(self._all_rows)
+        own = self._points, self._all_rows, terms
         if not (is_dense_sum and len(z.norms) >= 1000 and self._cells):
-            self._add_sums(
-                self._all_rows, terms, z, np.arange(len(z.norms)), EVERYWHERE, out, threads
-            )
+            self._add_sums(*own, z, np.arange(len(z.norms)), EVERYWHERE, out, threads)
             return out
         cells = cells_of(z.rows)
-        self._add_sums(
-            self._all_rows, terms, z, cells.order, self._neighbours_of(cells), out, threads
-        )
+        self._add_sums(*own, z, cells.order, self._neighbours_of(cells), out, threads)
         out[:, :, cells.order] = out.copy()
         return out
 
-    @functools.cached_property
-    def largest_value(self) -> float:
-        """The size of the largest kernel value, which is not finite if float64 overflows."""
-        if self._metric.is_distance:  # It is largest at no distance, if distances are finite.
-            return abs(float(self._kernel.formula()(np.zeros(1))[0])) + 0 * self._largest_norm
-        with np.errstate(all="ignore"):
-            own = self._metric.of_itself(np.array([self._largest_norm]))
-            return float(
-                np.fmax.reduce(abs(self._kernel.formula()(np.array([-1.0, 0.0, 1.0]) * own)))
-            )
+    def _in_float32(self) -> Self:
+        return type(self)(self._kernel, self.X, self._threads, FLOAT32)
 
-    @functools.cached_property
-    def _rough(self) -> TiledGram:
-        sizes = [self._largest_norm, self.largest_value, *filter(None, self._plan.numbers)]
-        in_range = all(1e-12 < abs(size) < 1e24 for size in sizes) and self.largest_value < 1e12
-        # Only float64 tiles repair sparse distances, as a kernel with a cusp needs.
-        needs_repairs = self._repairs and not self._kernel.smoothness
-        if not in_range or needs_repairs or self._kernel.rounding_error(0.0, 0.0, UNIT) is None:
-            return self
-        rough = TiledGram(self._kernel, self.X, self._threads, FLOAT32)
-        relative, absolute = rough.error_at(rough._points.norms.mean(keepdims=True))
-        return rough if relative[0] + absolute[0] / self.largest_value < 2e-3 else self
-
-    def rough(self) -> TiledGram:
-        return self._rough
-
-    def error_at(self, norms: Array) -> tuple[Array, Array]:
-        """`rounding_error` in float32, for targets with these norms."""
-        return self._error_table.at(norms)
-
-    @functools.cached_property
-    def _error_table(self) -> ErrorTable:
-        terms = int(np.diff(self._points.rows.starts).max(initial=1))
-        return ErrorTable(
-            self._kernel, self._method is Method.DIFFERENCE, self._largest_norm, terms
-        )
-
-    def rounding_error(self, rows: Array) -> tuple[Any, Any]:
-        if self.dtype == FLOAT64:
-            return super().rounding_error(rows)
-        relative, absolute = self._own_errors
-        return relative[rows], absolute[rows]
-
-    @functools.cached_property
-    def _own_errors(self) -> tuple[Array, Array]:
-        return self.error_at(self._points.norms)
-
-    def lengths(self, rows: Array) -> Array | float:
-        if not self.is_positive_semidefinite:
-            return np.inf
-        metric = self._metric.of_itself(self._points.norms[rows].astype(float))
-        return np.sqrt(self._kernel.formula()(metric))
+    def _most_entries(self) -> int:
+        return most_entries(self._points.rows)
 
     def caching(self, rows: Array, budget: int) -> Gram:
         pays = self.cost > _CACHING_COST and self._neighbours is EVERYWHERE
@@ -289,7 +270,7 @@ class TiledGram(Gram):
 def _has_few_ones(rows: Rows) -> bool:
     if not ((rows.values[:8] == 1).all() and (rows.values == 1).all()):
         return False
-    return bool((rows.starts[1:] - rows.starts[:-1]).max(initial=0) < 256)
+    return most_entries(rows) < 256
 
 
 def _triangle_cut(at: int, size: int) -> int:

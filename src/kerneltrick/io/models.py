@@ -32,6 +32,7 @@ _FAULTS = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, R
 
 def _parameters(model: Any, kind: Any) -> dict[str, Any]:
     parameters = {name: getattr(model, name) for name in kind._get_param_names()}
+    del parameters["device"], parameters["checkpoint"]  # These belong to one machine.
     for name in parameters.keys() & _ONLY_FOR_FITTING:
         try:
             encoded(parameters[name], [])
@@ -59,7 +60,7 @@ def _record(model: Any) -> dict[str, Any]:
         "report": own.get("solve_report_") and dataclasses.asdict(model.solve_report_),
         "squared_norm": own.get("_squared_norm"),
         "sparse_type": model._sparse_type.__name__,
-        "machine": machine_record(model._machine),
+        "machine": machine_record(model._fitted_machine),
     }
 
 
@@ -88,6 +89,7 @@ def _restored(record: dict[str, Any], kinds: tuple[str, ...]) -> Any:
     require(record["estimator"] in kinds, "estimator")
     model = getattr(kerneltrick, record["estimator"])(**record["parameters"])
     require(isinstance(model.n_jobs, int | None), "n_jobs")
+    require(model.device == "cpu" and model.checkpoint is None, "parameters")
     if record["estimator"] in _ESTIMATORS:
         _restore_estimator(model, record)
     else:

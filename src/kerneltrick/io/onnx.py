@@ -48,6 +48,8 @@ def to_onnx(model: Any, *, dtype: DTypeLike = np.float64) -> ModelProto:
     # This needs the extra, which `from kerneltrick import *` must not.
     from kerneltrick.io.onnx_outputs import exported
 
+    if type(model).__module__ == "kerneltrick.dask.estimators":
+        model = model._ordinary()
     if type(model) in _SEARCHES:
         model = model._best()
     if type(model) not in _ESTIMATORS:  # A subclass may predict anything.

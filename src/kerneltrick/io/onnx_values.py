@@ -8,7 +8,7 @@ import numpy as np
 from kerneltrick import kernels
 from kerneltrick.gram.linear import centred
 from kerneltrick.io.onnx_graph import Graph, Tensor
-from kerneltrick.kernels.metrics import INNER_PRODUCT, SQUARED_DISTANCE, dense
+from kerneltrick.kernels.metrics import INNER_PRODUCT, SQUARED_DISTANCE, dense, squared_difference
 from kerneltrick.model.expansions import primal_weights
 from kerneltrick.model.machine import Machine
 from kerneltrick.model.pairs import class_pairs, packed_coef
@@ -94,13 +94,8 @@ def _metric(kernel: Any, rows: Tensor, vectors: Array) -> Tensor:
             rows = rows - centre
             return rows @ (-2 * moved.T) + norms + (rows * rows).sum(1, keepdims=True)
     rows.graph.reserve(vectors.size)
-    term = kernel.metric.term or _squared_difference
+    term = kernel.metric.term or squared_difference
     return term(rows.then("Unsqueeze", [2]), vectors.T).sum(1)
-
-
-def _squared_difference(x: Any, z: Any) -> Any:
-    difference = x - z
-    return difference * difference
 
 
 def _pair_sums(gram: Tensor, machine: Machine) -> Tensor:

@@ -27,6 +27,8 @@ class _UserFormula:
         integers, reals = iter(values), iter(values[sum(self.is_integer) :])
         parameters = [next(integers if is_integer else reals) for is_integer in self.is_integer]
         metric = np.sqrt(np.maximum(metric, 0)) if self.takes_distance else metric
+        if hasattr(metric, "applied"):  # It is on a GPU.
+            return metric.applied(self.function, parameters)
         if not isinstance(metric, np.ndarray):
             from kerneltrick.runtime.elementary import applied
 

@@ -56,6 +56,11 @@ CHI_SQUARED_DISTANCE = Metric(True, term=lambda x, z: (x - z) * (x - z) / (x + z
 INTERSECTION = Metric(term=lambda x, z: np.minimum(x, z))
 
 
+def squared_difference(x: Any, z: Any) -> Any:
+    difference = x - z
+    return difference * difference
+
+
 def dense(X: Matrix) -> Array:
     return np.asarray(X.toarray() if sparse.issparse(X) else X)
 

@@ -22,7 +22,7 @@ _BLOCK_ENTRIES = 2**19
 """Features and sums held at a time by each thread."""
 
 
-def _rows(Z: Matrix, rows: slice | Array) -> Matrix:
+def rows_at(Z: Matrix, rows: slice | Array) -> Matrix:
     if isinstance(Z, np.ndarray):
         return np.ascontiguousarray(Z[rows], dtype=object if Z.dtype == object else np.float64)
     is_whole = isinstance(rows, slice) and rows.stop - rows.start == Z.shape[0]
@@ -52,7 +52,7 @@ class TiledExpansion(Expansion):
         )
 
     def sums(self, Z: Any, rows: slice | Array) -> Array:
-        placed = self._gram.place(self._leaf.embed(_rows(Z, rows)), 1)
+        placed = self._gram.place(self._leaf.embed(rows_at(Z, rows)), 1)
         return self._gram.evaluate(self._terms, placed, 1)[0]
 
     @property
@@ -62,7 +62,7 @@ class TiledExpansion(Expansion):
     def estimates(self, Z: Any, rows: slice | Array) -> tuple[Array, Array, Array, Array]:
         """The sums in float32, their magnitudes, and each row's two factors of `rounding_error`."""
         gram = self._gram.rough()
-        placed = gram.place(self._leaf.embed(_rows(Z, rows)), 1)
+        placed = gram.place(self._leaf.embed(rows_at(Z, rows)), 1)
         sums, magnitudes = gram.evaluate(self._terms, placed, 1)
         return sums, magnitudes, *gram.error_at(placed.norms)
 
@@ -75,7 +75,7 @@ class ComposedExpansion(Expansion):
         self.block_rows = max(64, _BLOCK_ENTRIES // (count + terms.sums))
 
     def sums(self, Z: Any, rows: slice | Array) -> Array:
-        return self._coef @ self._gram.cross(_rows(Z, rows))
+        return self._coef @ self._gram.cross(rows_at(Z, rows))
 
 
 def primal_weights(vectors: Matrix, terms: Terms) -> Matrix:
@@ -100,7 +100,7 @@ class LinearExpansion(Expansion):
         self.block_rows = max(64, _BLOCK_ENTRIES // (terms.sums + entries))
 
     def sums(self, Z: Any, rows: slice | Array) -> Array:
-        return np.ascontiguousarray((_rows(Z, rows) @ self._weights.T).T)
+        return np.ascontiguousarray((rows_at(Z, rows) @ self._weights.T).T)
 
 
 class BlockExpansion(Expansion):

@@ -43,6 +43,7 @@ class Machine:
     """Whether the number of features is unknown, as in LIBSVM's files. Absent ones are zero."""
     voting_order: Array | None = None
     """The classes in the order that settles ties, if that is not their own."""
+    expander: Callable[..., Expansion] = field(default=expansion_for, repr=False, compare=False)
     _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -55,7 +56,11 @@ class Machine:
 
     def _prepared(self, threads: int) -> Expansion:
         parts = self.kernel, self.vectors, self.support, self.terms
-        return self._kept("expansion", lambda: expansion_for(*parts, threads))
+        return self._kept("expansion", lambda: self.expander(*parts, threads))
+
+    def through(self, expander: Callable[..., Expansion]) -> Machine:
+        """The same machine, evaluated by another kind of expansion."""
+        return self._kept(expander, lambda: replace(self, expander=expander))
 
     def reordered(self, order: Array) -> Machine:
         """The same decisions between the classes in `order`, numbered as they come there."""
@@ -72,6 +77,7 @@ class Machine:
             sign * self.intercept[pairs],
             old and Calibration(old.slope[pairs], sign * old.offset[pairs], old.present[order]),
             self.is_open,
+            expander=self.expander,
         )
 
     def _closed(self, Z: Matrix) -> tuple[Machine, Matrix]:

@@ -40,6 +40,12 @@ def ranges(starts: Array, sizes: Array) -> Array:
     return np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(sizes)
 
 
+def spans(count: int, size: int) -> list[slice]:
+    """`range(count)` in pieces of at most `size`, but at least one."""
+    size = max(1, size)
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
 def take(X: Any, rows: Array) -> Any:
     """Some rows of an array, a sparse matrix, a data frame or a list, in the same kind of thing."""
     if isinstance(X, list | tuple):

@@ -3,8 +3,9 @@
 import itertools
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
 
 import joblib
 
@@ -15,8 +16,8 @@ _LONGEST_PIECE = 6e7
 
 
 class _Scope(threading.local):
-    failures: tuple[list[BaseException], ...] = ()
-    """The failures of each `for_each` that this thread is working for."""
+    cancellations: tuple[Callable[[], object], ...] = ()
+    """Each says whether something that this thread is working for has been given up."""
 
 
 _scope = _Scope()
@@ -56,8 +57,20 @@ def thread_count(n_jobs: int | None) -> int:
 
 def stop_if_cancelled() -> None:
     """Raise if a `for_each` that this thread works for has failed or been interrupted."""
-    if any(_scope.failures):
-        raise CancelledError
+    for is_cancelled in _scope.cancellations:
+        if is_cancelled():
+            raise CancelledError
+
+
+@contextmanager
+def cancelled_when(*conditions: Callable[[], object]) -> Iterator[None]:
+    """Stop the block's work, on all its threads, once one of these is true."""
+    outer = _scope.cancellations
+    _scope.cancellations = outer + conditions
+    try:
+        yield
+    finally:
+        _scope.cancellations = outer
 
 
 def for_each(task: Callable[[int], object], count: int, threads: int) -> None:
@@ -73,19 +86,17 @@ def for_each(task: Callable[[int], object], count: int, threads: int) -> None:
         return
 
     failures: list[BaseException] = []
-    scope = (*_scope.failures, failures)
+    scope = (*_scope.cancellations, failures.__len__)
     tickets = itertools.count()
 
     def work() -> None:
-        outer, _scope.failures = _scope.failures, scope
         try:
-            while (index := next(tickets)) < count:
-                stop_if_cancelled()
-                task(index)
+            with cancelled_when(*scope):
+                while (index := next(tickets)) < count:
+                    stop_if_cancelled()
+                    task(index)
         except BaseException as error:
             failures.append(error)
-        finally:
-            _scope.failures = outer
 
     helpers = []
     try:

@@ -85,6 +85,7 @@ class _Batch:
         self.gram, self.family, self.settings = gram, family, settings
         self.solutions = [Solutions.empty(problems) for problems in family]
         self.solutions[0].beta[:] = family[0].variables.beta
+        settings.watch(slice(None), self.solutions[0].beta)
         self.blocks = gram
         self.unfinished = np.zeros(family[0].size, bool)
 
@@ -96,9 +97,8 @@ class _Batch:
             self.blocks = stored_whole(self.gram, count, self.settings.threads)
 
     def _start_variant(self, member: int, first: int, last: int) -> None:
-        problems = self.family[member]
-        span = problems.span(first, last)
-        own, offsets = problems.variables.at(span), problems.offsets[first : last + 1] - span.start
+        own, offsets = self.family[member].only(first, last)
+        span = self.family[member].span(first, last)
         slot = 2 * np.repeat(np.arange(last - first), np.diff(offsets)) + own.group
         totals = np.bincount(slot, own.beta, 2 * (last - first)).reshape(-1, 2)
         beta = self.solutions[member].beta[span]
@@ -144,6 +144,8 @@ class _Batch:
         def solve_member(member: int, gradient: Gradient) -> None:
             out = self.solutions[member]
             variables = self.family[member].variables.at(place)._replace(beta=out.beta[place])
+            if not member:
+                settings.watch(place, variables.beta)
             search = Search(variables, point, gradient, settings, Pacing(order is not None), index)
             search.steps = int(out.outcomes[index]["steps"])
             gradient.kernel_values = int(out.outcomes[index]["kernel_values"])

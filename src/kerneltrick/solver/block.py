@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kerneltrick.gram.base import BLOCK_PADDING
+from kerneltrick.gram.base import BLOCK_PADDING, NOISE
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.jit import helper, jit
 from kerneltrick.runtime.vectors import add_scaled, fill
@@ -17,7 +17,6 @@ _CALL_BUDGET = 1.5e8
 """Cycles after which a block is handed back unfinished, so that Ctrl-C and limits are seen."""
 _POLISHED_FREE = 64
 """A small problem with no more free variables than this is solved to rounding level."""
-_NOISE = 4 * np.finfo(np.float64).eps
 
 
 @helper
@@ -111,7 +110,7 @@ def _refresh(K: Array, size: int, variables: Variables, values: Array, g: Array)
     for v in range(n):
         magnitude = max(magnitude, g[v] + abs(variables.linear[v]))
         g[v] = variables.linear[v] - values[v]
-    return _NOISE * magnitude
+    return NOISE * magnitude
 
 
 @jit

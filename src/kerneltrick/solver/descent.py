@@ -7,13 +7,13 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from kerneltrick.gram.base import NOISE
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.solver.gradient import Gradient
 from kerneltrick.solver.optimality import target
 from kerneltrick.solver.pacing import Pacing
 from kerneltrick.solver.problem import Settings, Status, Tolerance, Variables
 
-EPSILON = float(np.finfo(np.float64).eps)
 _PATIENCE, _PATIENCE_PER_VARIABLE = 10**7, 2 * 10**4
 """Steps after which a problem counts as stalled: far more than any that converges has needed."""
 
@@ -49,7 +49,7 @@ class Search:
         self.steps = 0
         self.levels = np.zeros(1 + int(variables.group.max()))
         low, high = float(variables.linear.min()), float(variables.linear.max())
-        self.linear_noise, self._linear_range = 4 * EPSILON * max(high, -low), high - low
+        self.linear_noise, self._linear_range = NOISE * max(high, -low), high - low
         self.noise = self.linear_noise
         """The rounding error of g in float64, as last measured."""
         self.tightening = 0.9
@@ -82,8 +82,8 @@ class Search:
         """Whether to stop, and the violation to reach, given the size of the terms of Kβ."""
         goal = self.tightening * target(self.tolerance, self.levels[0], self.levels[-1])
         is_exact = self.gradient.working.dtype.itemsize == 8
-        noise = magnitude * (4 * EPSILON if is_exact else 5e-7)
-        goal = max(goal, enough, self.noise, 4 * EPSILON * abs(self.levels[0]), is_exact * noise)
+        noise = magnitude * (NOISE if is_exact else 5e-7)
+        goal = max(goal, enough, self.noise, NOISE * abs(self.levels[0]), is_exact * noise)
         first = self._first_violation = self._first_violation or violation
         if not noise <= (self._linear_range or first) * (1 if is_exact else 10):
             return Ending.UNSOUND, goal

@@ -44,13 +44,6 @@ class Gradient:
         self._sleeping = [_Sleepers(np.arange(count), np.zeros(count))]
         self._checked: tuple[Array, Array, Array] | None = None
 
-    def add_product(
-        self, gram: Gram, sources: Array, coef: Array, targets: Array, out: Array
-    ) -> None:
-        if len(sources) and len(targets):
-            gram.add_product(sources, coef, targets, out, self.threads)
-            self.kernel_values += len(sources) * len(targets)
-
     def error_of(self, gram: Gram, targets: Array, magnitude: Array, mass: float) -> Array:
         relative, absolute = gram.rounding_error(targets)
         return relative * magnitude + absolute * mass
@@ -59,9 +52,10 @@ class Gradient:
         """K × change at some points, and its error."""
         moved, targets, out = np.flatnonzero(change), self.rows[points], np.zeros((2, len(points)))
         coef = change[moved]
-        if not len(moved):
+        if not (len(moved) and len(targets)):
             return out[0], out[1]
-        self.add_product(gram, self.rows[moved], coef, targets, out)
+        gram.add_product(self.rows[moved], coef, targets, out, self.threads)
+        self.kernel_values += len(moved) * len(targets)
         return out[0], self.error_of(gram, targets, out[1], abs(coef).sum())
 
     def put_to_sleep(self, points: Array, coef: Array) -> None:

@@ -25,6 +25,11 @@ class Pacing:
         self._window_start = 0
         self.is_stiff = False
         """Whether SMO has been seen to crawl."""
+        self._overlap = False
+        """Whether violators are so alike that a few steps settle them all, and unsettle others.
+
+        Free variables in the working set then hold the rest of the function in place.
+        """
         self.restart(0)
 
     def restart(self, count: int) -> None:
@@ -50,7 +55,7 @@ class Pacing:
             self.fresh, self.kept, self.reduction = _WINDOW // 3, _WINDOW, _REDUCTION**2
             self._window = _WINDOW * self._count // free
         elif free > 1.5 * _KEPT:
-            self.kept = _FRESH if self._interacts else 0
+            self.kept = _FRESH if self._interacts or self._overlap else 0
         elif self.is_stiff:  # Each Newton step passes over the whole working set.
             self.fresh = min(self.fresh, max(256, free))
 
@@ -65,5 +70,6 @@ class Pacing:
         one means directions of almost no curvature.
         """
         self._interacts = steps > 0.7 * size
+        self._overlap |= not self.kept and steps < 0.2 * size
         self._is_flat = bool(length > _STIFF_LENGTH * max(1, 2.4 * free / _NEWTON_FREE) ** 2)
         self.is_stiff |= self._is_flat and steps > _STIFF_STEPS * size

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -44,6 +45,10 @@ class Problems(NamedTuple):
     def span(self, first: int, last: int) -> slice:
         return slice(self.offsets[first], self.offsets[last])
 
+    def only(self, first: int, last: int) -> Problems:
+        offsets = self.offsets[first : last + 1] - self.offsets[first]
+        return Problems(self.variables.at(self.span(first, last)), offsets)
+
 
 class Tolerance(NamedTuple):
     """The violation to reach: `loosest`, but a tenth of the margin if that is less.
@@ -54,6 +59,10 @@ class Tolerance(NamedTuple):
 
     loosest: float
     tightest: float
+
+
+def _ignore(places: Array | slice, beta: Array) -> None:
+    pass
 
 
 @dataclass(frozen=True)
@@ -69,6 +78,13 @@ class Settings:
     deadline: float = math.inf
     """On the clock of `time.monotonic`."""
     progress: Progress = field(default_factory=Progress)
+    watch: Callable[[Array | slice, Array], object] = _ignore
+    """Is shown each array in which the β of some variables will change. Later ones are newer."""
+
+    def portable(self, scales: Array, threads: int) -> Settings:
+        """For another process, where nothing watches and the clock differs."""
+        limits = self.cache_bytes, self.shrinking, self.max_steps
+        return Settings(self.tolerance, scales, threads, *limits)
 
 
 class Status(enum.IntEnum):

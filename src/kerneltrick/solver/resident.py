@@ -11,6 +11,7 @@ from kerneltrick.gram.cache import CachedGram
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.jit import jit
 from kerneltrick.runtime.threads import stop_if_cancelled
+from kerneltrick.solver.active import RemoteGram
 from kerneltrick.solver.descent import Descent, Ending
 from kerneltrick.solver.pacing import is_solved_whole
 from kerneltrick.solver.problem import Variables
@@ -24,6 +25,8 @@ _ROUND_VALUES = 10**8
 
 def suits_resident(points: int, variables: int, gram: Gram) -> bool:
     """Whether rows cost enough to keep. The longer they are, the more each step costs too."""
+    if isinstance(gram, RemoteGram):
+        return False
     if points != variables or points > MAX_BLOCK or is_solved_whole(points, gram.cost):
         return False
     if gram.has_cheap_products and points > 5000 and gram.cost < 100:

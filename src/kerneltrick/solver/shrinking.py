@@ -9,11 +9,13 @@ import numpy as np
 
 from kerneltrick.gram.base import padded
 from kerneltrick.runtime.arrays import Array, aligned
+from kerneltrick.runtime.threads import stop_if_cancelled
+from kerneltrick.solver.active import Active, ActiveSet, active_set
 from kerneltrick.solver.block import improve
 from kerneltrick.solver.descent import Descent, Ending, Search
 from kerneltrick.solver.pacing import is_solved_whole
 from kerneltrick.solver.problem import Variables
-from kerneltrick.solver.selection import find_slacks, select
+from kerneltrick.solver.selection import find_slacks
 
 _FIRST_STAGE = 1024
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
@@ -96,8 +98,11 @@ class ShrinkingDescent(Descent):
             awake[points] = True
             part, targets = variables.at(active), gradient.rows[points]
             sums = np.array([gradient.values[points], np.zeros(len(points))])
-            ending, mass, chosen = self._run_rounds(part, point, targets, sums, chosen, enough)
-            variables.beta[active], gradient.values[points] = part.beta, sums[0]
+            now = Active(part, point, targets, sums)
+            keeper = active_set(gradient.working, now, gradient.threads)
+            ending, mass, chosen = self._run_rounds(now, keeper, active, chosen, enough)
+            keeper.gather()
+            gradient.values[points] = sums[0]
             gradient.error[points] += gradient.error_of(gradient.working, targets, sums[1], mass)
             if ending is not Ending.OUTGROWN:
                 return ending
@@ -115,27 +120,22 @@ class ShrinkingDescent(Descent):
         return K.reshape(-1)
 
     def _run_rounds(
-        self,
-        part: Variables,
-        point: Array,
-        targets: Array,
-        sums: Array,
-        chosen: Array,
-        enough: float,
+        self, active: Active, keeper: ActiveSet, places: Array, chosen: Array, enough: float
     ) -> tuple[Ending, float, Array]:
-        """Run rounds on the active variables, `part`, whose Kβ and its magnitude are `sums`.
+        """Run rounds on the active variables, which have these `places` among all.
 
         Return how they ended, Σ |Δβ|, and the last working set.
         """
-        search, gradient, count = self.search, self.search.gradient, len(point)
-        gram, pacing, values = gradient.working, search.pacing, sums[0]
-        is_exact, mass, magnitude = gram.dtype == np.float64, 0.0, 0.0
+        search, gradient, (part, point, targets, sums) = self.search, self.search.gradient, active
+        gram, pacing, count = gradient.working, search.pacing, len(point)
+        is_exact, mass = gram.dtype == np.float64, 0.0
         pacing.restart(count)
         while True:
+            stop_if_cancelled()
             sizes = pacing.preferred(chosen), pacing.fresh, pacing.kept
-            chosen, violation, free, restless = select(part, point, values, *sizes, search.levels)
+            chosen, violation, free, restless = keeper.select(*sizes, search.levels)
             pacing.see_free(free)
-            ending, goal = search.judge(violation, magnitude, enough)
+            ending, goal = search.judge(violation, keeper.magnitude, enough)
             if ending:
                 return ending, mass, chosen
             if search.settings.shrinking and mass and _worth_keeping(free + restless) < 0.7 * count:
@@ -146,15 +146,18 @@ class ShrinkingDescent(Descent):
                 chosen, tol = np.arange(count), goal
             elif count <= 1.25 * len(chosen):
                 chosen, tol = np.arange(count), max(goal, violation / 100)
-            change = self._improve(part, point, values, chosen, tol)
-            moved, change = point[chosen[change != 0]], change[change != 0]
-            if not len(moved):
+            if len(chosen) == count:
+                keeper.gather()
+            change = self._improve(part, point, sums[0], chosen, tol)
+            search.variables.beta[places[chosen]] = part.beta[chosen]
+            if not (moved := int(np.count_nonzero(change))):
                 return Ending.DONE if violation < 2 * goal else Ending.UNSOUND, mass, chosen
             if not (is_exact or abs(change).max() < 1e20):
                 return Ending.UNSOUND, mass, chosen
 
-            gradient.add_product(gram, targets[moved], change, targets, sums)
-            mass, magnitude = mass + abs(change).sum(), sums[1, point[chosen]].max()
+            keeper.move(chosen, change)
+            gradient.kernel_values += moved * len(targets)
+            mass += abs(change).sum()
             if pacing.is_stiff and not is_exact:
                 return Ending.STIFF, mass, chosen
 

@@ -7,15 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from kerneltrick.estimators.classifiers import SVC
-from kerneltrick.estimators.outliers import OneClassSVM
-from kerneltrick.estimators.regressors import SVR
+import kerneltrick
 from kerneltrick.runtime.arrays import Array, Matrix
 from kerneltrick.tables.encoding import CODERS, Standardised, encoded
 from kerneltrick.tables.model import TableModel
 from kerneltrick.tables.schema import Schema
 from kerneltrick.training.calibration import dealt_folds
-from kerneltrick.tuning.searches import SVCCV, SVRCV
 
 _FEWER_FOLDS_ROWS = 3000
 
@@ -37,6 +34,8 @@ class Choices:
     seed: int = 0
     time_limit: float = math.inf
     tuning_rows: int = 10_000
+    library: Any = kerneltrick
+    """Where the estimators come from."""
     running: dict[str, Any] = field(default_factory=dict)
     """Parameters that say where and how the estimators run."""
 
@@ -106,7 +105,7 @@ class Learner:
             )
             options["probability"] = choices.scoring is not None  # Only if the scorer asks.
             splits = [split for split in splits if np.ptp(y[split[0]])]
-        kind: Any = SVRCV if task == "regression" else SVCCV
+        kind: Any = choices.library.SVRCV if task == "regression" else choices.library.SVCCV
         limit = None if seconds == math.inf else max(seconds, 1e-3)
         self.search = search = kind(cv=splits, time_limit=limit, **options, **self._shared).fit(
             X, y
@@ -114,7 +113,7 @@ class Learner:
         self.parameters = search.best_params_
 
     def fit(self, examples: Examples, deadline: float) -> TableModel:
-        choices, task = self.choices, self.schema.task
+        choices, task, library = self.choices, self.schema.task, self.choices.library
         model, X, y = self._encoded(examples)
         limit = None if deadline == math.inf else max(deadline - time.monotonic(), 1.0)
         options = {"time_limit": limit, **self._shared, **self.parameters}
@@ -122,13 +121,13 @@ class Learner:
             # A narrower kernel than this would call many new, ordinary rows outliers.
             spread = float((X * X).mean(axis=0).sum() - (X.mean(axis=0) ** 2).sum()) or 1.0
             self.parameters = {"nu": choices.nu, "gamma": (choices.gamma or [0.25 / spread])[0]}
-            model.estimator = OneClassSVM(**options | self.parameters).fit(X)
+            model.estimator = library.OneClassSVM(**options | self.parameters).fit(X)
         elif task == "regression":
-            model.estimator = SVR(**options).fit(X, y)
+            model.estimator = library.SVR(**options).fit(X, y)
         else:
             # Folds that go by position stay the same when columns are reordered or respelled.
             groups = np.arange(len(y)) if examples.groups is None else examples.groups
-            model.estimator = SVC(probability=True, **options).fit(X, y, groups=groups)
+            model.estimator = library.SVC(probability=True, **options).fit(X, y, groups=groups)
             counts = np.bincount(y, minlength=len(model.labels))
             model.class_factors = (
                 1 / np.maximum(counts, 1) if choices.balanced else np.ones(len(counts))

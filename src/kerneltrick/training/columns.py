@@ -1,6 +1,7 @@
 """Weighted statistics of the features, for `gamma="scale"` and the warning about scales."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,8 +16,23 @@ _DWARFED = 0.01
 class ColumnStatistics(NamedTuple):
     mean: Array
     variance: Array
-    extent: Array
-    """The largest value less the smallest."""
+    low: Array
+    high: Array
+
+    @classmethod
+    def pooled(cls, parts: Sequence[Self], weights: Array) -> Self:
+        """Of all the rows, from those of some parts and their total weights."""
+        means, variances, lows, highs = map(np.array, zip(*parts, strict=True))
+        shares = weights / weights.sum()
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean = means[0] + shares @ (means - means[0])
+            variance = shares @ (variances + (means - mean) ** 2)
+        return cls(mean, variance, lows.min(axis=0), highs.max(axis=0))
+
+    @property
+    def extent(self) -> Array:
+        with np.errstate(over="ignore"):
+            return self.high - self.low
 
     def overall_variance(self, width: int) -> float:
         """The variance of all entries of `width` columns, of which any not described are zero.
@@ -33,9 +49,10 @@ class ColumnStatistics(NamedTuple):
 
         Extent counts too, so that a rarely set flag is not mistaken for a narrow column.
         """
-        widest, varies = int(self.variance.argmax()), self.extent > 0
+        widest = int(self.variance.argmax())
         if self.variance.min() >= _DWARFED**2 * self.variance[widest]:
             return None
+        varies = self.extent > 0
         is_dwarfed = varies & (self.variance < _DWARFED**2 * self.variance[widest])
         is_dwarfed &= self.extent < _DWARFED * self.extent[widest]
         count = np.count_nonzero(is_dwarfed)
@@ -82,4 +99,4 @@ def describe(X: Matrix, weight: Array) -> ColumnStatistics:
             zeros = np.maximum(1 - covered, 0) * has_zeros
             first, second = first - zeros * centre, second + zeros * centre**2
             low, high = np.where(has_zeros, [np.minimum(low, 0), np.maximum(high, 0)], [low, high])
-        return ColumnStatistics(centre + first, np.maximum(second - first**2, 0), high - low)
+        return ColumnStatistics(centre + first, np.maximum(second - first**2, 0), low, high)

@@ -3,11 +3,10 @@
 import copy
 import dataclasses
 import functools
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from kerneltrick.gram.base import Gram
 from kerneltrick.gram.composed import gram_of
 from kerneltrick.gram.function import FunctionGram
 from kerneltrick.gram.linear import LinearGram, centred
@@ -18,8 +17,9 @@ from kerneltrick.kernels import Kernel, Linear
 from kerneltrick.kernels.checks import symmetric_sample
 from kerneltrick.kernels.custom import UserKernel
 from kerneltrick.model.expansions import AnyKernel
-from kerneltrick.runtime.arrays import Array, take
+from kerneltrick.runtime.arrays import Array, Matrix, take
 from kerneltrick.training.columns import ColumnStatistics, describe
+from kerneltrick.training.remote import KernelValues, RemoteRows
 from kerneltrick.training.samples import merged, unmerged
 
 OVERFLOW = (
@@ -32,18 +32,11 @@ _STORING_COST = 10
 """Cycles per value above which many fits are faster reading one stored Gram matrix."""
 
 
-class KernelValues(NamedTuple):
-    kernel: AnyKernel
-    gram: Gram
-    shift: Array | None = None
-    """If the rows were moved by -m for the Gram matrix, each sample's (x - m)·m."""
-
-
 class Dataset:
     """The caller's rows as samples, each with a class, targets, a weight and a Gram row.
 
     X is a float64 array or canonical CSR matrix if it `has_features`. Otherwise it is a kernel
-    matrix, or whatever a kernel function takes.
+    matrix, whatever a kernel function takes, or `RemoteRows`.
     """
 
     def __init__(
@@ -57,7 +50,9 @@ class Dataset:
     ) -> None:
         self.X, self.threads = X, threads
         self.row_classes = np.zeros(len(weight), np.int64) if classes is None else classes
-        self.columns = used_columns(X) if has_features else None
+        self.remote = X if isinstance(X, RemoteRows) else None
+        """Where kernel values are computed, if not here. Its rows are those of the Gram matrix."""
+        self.columns = used_columns(X) if has_features else getattr(self.remote, "columns", None)
         """The caller's index of each column of `features`, if they differ."""
         if has_features:
             X = in_best_layout(X if self.columns is None else narrowed(X, self.columns), threads)
@@ -88,14 +83,28 @@ class Dataset:
         other, values = copy.copy(self), self.kernel_values(kernel, may_move=True)
         count = int(self.gram_rows.max()) + 1
         is_dear = values.gram.cost > _STORING_COST and not values.gram.has_cheap_products
-        if is_dear and 8 * count**2 <= budget:
+        if is_dear and not self.remote and 8 * count**2 <= budget:
             values = values._replace(gram=stored_whole(values.gram, count, self.threads))
         other._shared = values
         return other
 
     @functools.cached_property
     def statistics(self) -> ColumnStatistics:
+        if isinstance(self.X, RemoteRows):
+            return self.X.describe(self.samples.row_weight)
         return describe(self.features, self.weight)
+
+    def validate(self, kernel: Kernel) -> None:
+        if isinstance(self.X, RemoteRows):
+            self.X.validate(kernel)
+        else:
+            kernel.validate(self.X)
+
+    def full_rows(self) -> Matrix:
+        """The Gram matrix's rows, with all of the caller's columns."""
+        if self.features is None:
+            return self.X
+        return self.features if self.columns is None else self.X[self.samples.first_rows]
 
     def scale_gamma(self) -> float:
         """scikit-learn's `gamma="scale"`, with a weight counting as repeats of its row."""
@@ -114,29 +123,31 @@ class Dataset:
         """
         if self._shared is not None and self._shared.kernel == kernel:
             return self._shared
+        with np.errstate(all="ignore"):
+            if isinstance(kernel, Kernel):
+                if any(isinstance(leaf.core, UserKernel) for leaf in kernel.leaves()):
+                    symmetric_sample(kernel, self.X, 32, 1e-9)
+            elif callable(kernel):
+                symmetric_sample(kernel, self.X, 32, 1e-4)
+            make = self.remote.kernel_values if self.remote else self._own_values
+            values = make(kernel, may_move)
+        if not getattr(values.gram, "largest_value", 0) < 1e250:
+            raise ValueError(OVERFLOW)
+        return values
+
+    def _own_values(self, kernel: AnyKernel, may_move: bool) -> KernelValues:
         if not callable(kernel):
             return KernelValues(kernel, PrecomputedGram(self.X))
         if not isinstance(kernel, Kernel):
-            symmetric_sample(kernel, self.X, 32, 1e-4)
             return KernelValues(kernel, FunctionGram(kernel, self.X))
-        X, shift = self.features, None
-        gram: Any
-        with np.errstate(all="ignore"):
-            if any(isinstance(leaf.core, UserKernel) for leaf in kernel.leaves()):
-                symmetric_sample(kernel, self.X, 32, 1e-9)
-            if isinstance(kernel, Linear):
-                if may_move:
-                    X, centre = centred(X)
-                    shift = (X * centre).sum(axis=1)
-                gram = LinearGram(X, self.threads)
-            elif kernel.is_plain:
-                gram = TiledGram(kernel, X, self.threads)
-            else:  # Such a kernel needs the caller's own columns.
-                X = X if self.columns is None else self.X[self.samples.first_rows]
-                gram = gram_of(kernel, self.X if X is None else X, self.threads)
-        if not gram.largest_value < 1e250:
-            raise ValueError(OVERFLOW)
-        return KernelValues(kernel, gram, shift)
+        if isinstance(kernel, Linear) and may_move:
+            X, centre = centred(self.features)
+            return KernelValues(kernel, LinearGram(X, self.threads), (X * centre).sum(axis=1))
+        if isinstance(kernel, Linear):
+            return KernelValues(kernel, LinearGram(self.features, self.threads))
+        if kernel.is_plain:
+            return KernelValues(kernel, TiledGram(kernel, self.features, self.threads))
+        return KernelValues(kernel, gram_of(kernel, self.full_rows(), self.threads))
 
     def vectors(self, kernel: AnyKernel, rows: Array) -> Any:
         """A copy of some of the caller's rows."""

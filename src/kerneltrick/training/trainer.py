@@ -96,6 +96,16 @@ class Trainer:
         layout = layout if data.weight.all() else layout.only(data.weight[layout.sample] > 0)
         self.data, self.kernel, self.formulation, self.layout = data, kernel, formulation, layout
         self.weight = layout.weight_by_sign(layout.factor * data.weight[layout.sample])
+        self._watched: list[tuple[Array | slice, Array]] = []
+
+    def memory(self) -> Memory | None:
+        """β as it is now, while another thread trains. It need not be feasible."""
+        if not self._watched:
+            return None
+        beta, none = np.zeros(len(self.layout.sample)), np.zeros(len(self.layout.functions), bool)
+        for places, part in self._watched:
+            beta[places] = np.nan_to_num(part, posinf=0, neginf=0)
+        return Memory.of(beta, none, self.layout, self.data.samples, self.formulation.C)
 
     def _problems(self, sample_weight: Array, start: Array | None = None) -> Problems:
         layout, formulation = self.layout, self.formulation
@@ -130,7 +140,7 @@ class Trainer:
         self,
         options: Options,
         labels: Array | None = None,
-        previous: Fit | None = None,
+        previous: Memory | None = None,
         calibration_seed: int | None = None,
     ) -> Fit:
         data, layout, formulation = self.data, self.layout, self.formulation
@@ -143,7 +153,7 @@ class Trainer:
         formulation.check(self.weight, name_of)
         _, gram, shift = data.kernel_values(self.kernel, formulation.sums_to_zero)
         tolerance = formulation.tolerance(options.tol, self.weight, lambda: self._spread(gram))
-        start = previous.memory.start(layout, data.samples, formulation.C) if previous else None
+        start = previous.start(layout, data.samples, formulation.C) if previous else None
         problems, folds = self._problems(data.weight, start), []
         if calibration_seed is not None:
             training, scoring = fold_weights(
@@ -160,13 +170,15 @@ class Trainer:
                 options.max_steps,
                 options.deadline,
                 progress,
+                lambda places, beta: self._watched.append((places, beta)),
             )
-            solution, *fold_solutions = solve(gram, problems, settings, folds)
+            solver = data.remote.solve if data.remote else solve
+            solution, *fold_solutions = solver(gram, problems, settings, folds)
 
         _check_meaningful(solution.outcomes, problems.variables.linear, formulation)
         factors, intercept = formulation.finish(solution.outcomes, tolerance)
         if shift is not None:
-            moved = np.bincount(layout.problem, solution.beta * shift[layout.sample])
+            moved = np.bincount(layout.problem, solution.beta * shift[problems.variables.rows])
             intercept = intercept - factors * moved
         if not (np.isfinite(solution.beta).all() and np.isfinite(intercept).all()):
             raise ValueError(OVERFLOW)
@@ -175,7 +187,8 @@ class Trainer:
             machine.calibration = self._calibration(fold_solutions, scoring, tolerance)
         outcomes = [each.outcomes for each in (solution, *fold_solutions)]
         loosest = tolerance._replace(loosest=tolerance.loosest * layout.scales.min())
-        memory = Memory.of(solution, layout, data.samples, formulation.C)
+        was_held = solution.outcomes["gain"] > 1.05 * solution.outcomes["curvature"]
+        memory = Memory.of(solution.beta, was_held, layout, data.samples, formulation.C)
         variables = problems.variables
         touches = bool((abs(solution.beta) >= variables.upper - variables.lower).any())
         return Fit(

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from kerneltrick.runtime.arrays import Array
-from kerneltrick.solver.problem import Solutions
 from kerneltrick.training.layouts import Layout
 from kerneltrick.training.samples import Samples
 
@@ -30,11 +29,12 @@ class Memory:
     """For each problem: whether its box, more than its curvature, was what held β back."""
 
     @classmethod
-    def of(cls, solution: Solutions, layout: Layout, samples: Samples, C: float) -> "Memory":
-        used, outcomes = solution.beta.nonzero()[0], solution.outcomes
-        was_held = outcomes["gain"] > 1.05 * outcomes["curvature"]
+    def of(
+        cls, beta: Array, was_held: Array, layout: Layout, samples: Samples, C: float
+    ) -> "Memory":
+        used = beta.nonzero()[0]
         rows = len(samples.row_weight)
-        return cls(_keys(layout, samples, used), solution.beta[used], rows, C, was_held)
+        return cls(_keys(layout, samples, used), beta[used], rows, C, was_held)
 
     def start(self, layout: Layout, samples: Samples, C: float) -> Array | None:
         """β for a new fit of the same shape, not yet feasible. Where held, it grows with C."""

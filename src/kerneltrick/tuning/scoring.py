@@ -6,52 +6,63 @@ zero weight on every row outside its training set.
 """
 
 import copy
+import functools
 import inspect
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from kerneltrick.estimators.base import BaseSVM
+from kerneltrick.estimators.checkpoint import spelled
 from kerneltrick.runtime.arrays import Array, take
 from kerneltrick.runtime.memory import MEGABYTE, cache_bytes
 from kerneltrick.runtime.progress import Progress
 from kerneltrick.runtime.threads import for_each
 from kerneltrick.training.dataset import Dataset
+from kerneltrick.training.remote import RemoteRows
 from kerneltrick.training.trainer import Fit
 
 
 @dataclass
-class _Path:
-    model: Any
-    candidates: list[int]
+class Path:
+    candidates: dict[int, dict[str, Any]]
+    """By their index in the search, in order of C."""
     folds_left: int
     data: Dataset | None = None
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
+class Trial(NamedTuple):
+    """One candidate on one fold."""
+
+    index: int  # type: ignore[assignment]
+    fold: int
+    score: float = math.nan
+    status: str = "converged"
+    error: ValueError | None = None
+
+
 class CrossValidation:
     """`scores[i, f]` is that of `candidates[i]` on fold `f`, or NaN if its fit failed."""
 
+    deadline = math.inf
+    progress = Progress()
+
     def __init__(
-        self,
-        template: BaseSVM,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        scorer: Callable[..., float],
-        deadline: float,
+        self, template: BaseSVM, X: Any, y: Any, sample_weight: Any, scorer: Callable[..., float]
     ) -> None:
-        self._deadline = deadline
         self.late: set[int] = set()
         """The candidates that time ran out on. The first is always finished."""
-        self._template, self._scorer = template, scorer
+        self.known: dict[tuple[str, int], float] = {}
+        """Scores that need no fit, by spelled candidate and fold."""
+        self._template, self._scorer, self._sample_weight = template, scorer, sample_weight
         self.data = template._dataset(X, y, sample_weight)
         # As in GridSearchCV, weights also count in the score if the scorer takes them.
         accepts = getattr(scorer, "_accept_sample_weight", None)
@@ -66,32 +77,52 @@ class CrossValidation:
         if not splits:
             raise ValueError("cv gave no splits.")
         rows = np.arange(len(self.data.row_classes))
-        self._X, self._y, self._splits = X, y, [(rows[train], rows[test]) for train, test in splits]
+        self._X, self._y, self.splits = X, y, [(rows[train], rows[test]) for train, test in splits]
         self.scores = np.empty((0, len(splits)))
 
-    def add(self, candidates: list[dict[str, Any]], progress: Progress) -> Array:
+    def add(self, candidates: list[dict[str, Any]]) -> Array:
         """Score more candidates, each a dict of the estimator's parameters that includes C."""
-        first, folds = len(self.candidates), len(self._splits)
+        first, folds = len(self.candidates), len(self.splits)
         self.candidates += candidates
         self.scores = np.vstack([self.scores, np.full((len(candidates), folds), np.nan)])
-        progress.extend(len(candidates) * folds)
-        paths: dict[str, _Path] = {}
-        for index in sorted(
-            range(first, len(self.candidates)), key=lambda i: self.candidates[i]["C"]
-        ):
-            rest = {name: value for name, value in self.candidates[index].items() if name != "C"}
+        self.progress.extend(len(candidates) * folds)
+        paths: dict[str, Path] = {}
+        for index, candidate in sorted(enumerate(candidates, first), key=lambda item: item[1]["C"]):
+            self._model(candidate)  # So that a wrong parameter is an error, not a failed fit.
+            scores = [self.known.get((spelled(candidate), fold)) for fold in range(folds)]
+            if None not in scores:
+                for fold, score in enumerate(scores):
+                    self._record(Trial(index, fold, score or 0.0))
+                continue
             # Values need not be hashable, but a grid repeats the very same objects.
-            key = str([value if np.isscalar(value) else id(value) for value in rest.values()])
-            if key not in paths:
-                paths[key] = _Path(self._model(self.candidates[index]), [], folds)
-            paths[key].candidates.append(index)
-        tasks = [(path, fold) for path in paths.values() for fold in range(folds)]
-        is_callable = self.data.features is None and callable(self._template.kernel)
-        side_by_side = 1 if is_callable else min(self.data.threads, len(tasks))
-        for_each(
-            lambda k: self._follow(*tasks[k], side_by_side, progress), len(tasks), side_by_side
-        )
+            rest = [value for name, value in candidate.items() if name != "C"]
+            key = str([value if np.isscalar(value) else id(value) for value in rest])
+            paths.setdefault(key, Path({}, folds)).candidates[index] = candidate
+        self._run([(path, fold) for path in paths.values() for fold in range(folds)])
         return self.scores[first:]
+
+    def _run(self, tasks: list[tuple[Path, int]]) -> None:
+        is_callable = self.data.features is None and callable(self._template.kernel)
+        side_by_side = 1 if is_callable or self.data.remote else min(self.data.threads, len(tasks))
+
+        def run(k: int) -> None:
+            for trial in self.follow(*tasks[k], side_by_side):
+                self._record(trial)
+
+        for_each(run, len(tasks), side_by_side)
+
+    def _record(self, trial: Trial) -> None:
+        index, fold, score, status, error = trial
+        self.scores[index, fold] = score
+        self.progress.report(index * len(self.splits) + fold, 1)
+        if error:
+            self.errors.append(error)
+        elif status == "time_limit":
+            self.late.add(index)
+        elif status != "converged":
+            self.unconverged.append(self.candidates[index])
+        else:
+            self.known[spelled(self.candidates[index]), fold] = float(score)
 
     def finished(self) -> tuple[list[dict[str, Any]], Array]:
         kept = [index for index in range(len(self.candidates)) if index not in self.late]
@@ -103,57 +134,50 @@ class CrossValidation:
         model.set_params(**clone(params, safe=False))._validate_params()
         return model
 
-    def _follow(self, path: _Path, fold: int, side_by_side: int, progress: Progress) -> None:
-        train, test = self._splits[fold]
-        weight = self.data.samples.row_weight
-        budget = cache_bytes(path.model.cache_size) // (side_by_side + 2)
+    def follow(self, path: Path, fold: int, side_by_side: int) -> Iterator[Trial]:
+        train, test = self.splits[fold]
+        weight, first = (
+            self.data.samples.row_weight,
+            self._model(next(iter(path.candidates.values()))),
+        )
+        budget = cache_bytes(first.cache_size) // (side_by_side + 2)
         with path.lock:
-            path.data = path.data or self.data.sharing(
-                path.model._resolved_kernel(self.data), budget
-            )
+            path.data = path.data or self.data.sharing(first._resolved_kernel(self.data), budget)
             data = path.data.reweighted(weight * np.bincount(train, minlength=len(weight)))
             path.folds_left -= 1
             path.data = path.data if path.folds_left else None
         data.threads = max(1, data.threads // side_by_side)
-        held_out = take(self._X, test), take(self._y, test)
+        is_remote = isinstance(self._X, RemoteRows)
+        rows = self._X.for_predicting(test) if is_remote else take(self._X, test)
         options = {"sample_weight": weight[test]} if self._weighs_scores else {}
+        scored = functools.partial(self._score, X=rows, y=take(self._y, test), options=options)
         fit: Fit | None = None
-        score = np.nan
-        for index in path.candidates:
-            model = copy.copy(path.model)
-            model.C, model.n_jobs = self.candidates[index]["C"], data.threads
+        trial = Trial(0, fold)
+        for index, candidate in path.candidates.items():
+            model = copy.copy(first)
+            model.C, model.n_jobs = candidate["C"], data.threads
             model.cache_size = max(1, budget) / MEGABYTE
-            model.time_limit = self._deadline - time.monotonic() if index else math.inf
+            model.time_limit = self.deadline - time.monotonic() if index else math.inf
             if model.time_limit <= 0:
-                self.late.add(index)
-                continue
-            if fit is None or fit.touches_box or fit.machine.calibration:
+                trial = Trial(index, fold, status="time_limit")
+            elif fit is None or fit.touches_box or fit.machine.calibration or trial.error:
                 try:
-                    fit = self._fit(model, data, fit, calibrates=False)
+                    fit = model._fit_on(data, fit, time.monotonic(), may_calibrate=False)
                 except ValueError as error:
-                    self.errors.append(error)
-                    continue
-                if model.solve_report_.status == "time_limit":
-                    self.late.add(index)
-                    continue
-                try:
-                    score = self._scorer(model, *held_out, **options)
-                except NotFittedError:  # The scorer needs probabilities.
-                    fit = self._fit(model, data, fit, calibrates=True)
-                    score = self._scorer(model, *held_out, **options)
-                except AttributeError as error:
-                    if "predict_proba" in str(error):
-                        raise ValueError("This scorer needs SVCCV(probability=True).") from error
-                    raise
-                if model.fit_status_:
-                    self.unconverged.append(self.candidates[index])
-            self.scores[index, fold] = score
-            progress.report(index * len(self._splits) + fold, 1)
+                    trial = Trial(index, fold, error=error)
+                else:
+                    status = model.solve_report_.status
+                    score = math.nan if status == "time_limit" else scored(model, data)
+                    fit, trial = model._fit, Trial(index, fold, score, status)
+            yield trial._replace(index=index)
 
-    @staticmethod
-    def _fit(model: Any, data: Dataset, previous: Fit | None, calibrates: bool) -> Fit:
-        offers = getattr(model, "probability", False)
-        model.probability = offers and calibrates
-        fit: Fit = model._fit_on(data, previous, time.monotonic())
-        model.probability = offers
-        return fit
+    def _score(self, model: Any, data: Dataset, X: Any, y: Any, options: dict[str, Any]) -> float:
+        try:
+            return self._scorer(model, X, y, **options)
+        except NotFittedError:  # The scorer needs probabilities.
+            model._fit_on(data, model._fit, time.monotonic())
+            return self._scorer(model, X, y, **options)
+        except AttributeError as error:
+            if "predict_proba" in str(error):
+                raise ValueError("This scorer needs SVCCV(probability=True).") from error
+            raise

@@ -18,9 +18,11 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from kerneltrick.estimators.base import StoresParameters
+from kerneltrick.estimators.checkpoint import Checkpoint
 from kerneltrick.estimators.classifiers import SVC
 from kerneltrick.estimators.regressors import SVR
 from kerneltrick.runtime.arrays import Array
+from kerneltrick.runtime.files import PathLike
 from kerneltrick.runtime.progress import progress_bar
 from kerneltrick.training.dataset import Dataset
 from kerneltrick.tuning.lattice import Axis, climb
@@ -41,6 +43,8 @@ _DOCS = """{summary}
         Any scorer with one number as its result. By default {score}.
     time_limit : float, optional
         Seconds after which the search ends, with a warning. The final fit comes on top.
+    checkpoint : str or path, optional
+        A file that keeps the scores so far. The same search resumes from it.
     verbose : bool, default=False
         Whether to show a progress bar.
     {rest}
@@ -76,6 +80,7 @@ def _results(candidates: list[dict[str, Any]], scores: Array) -> dict[str, Any]:
 
 class BaseSearch(StoresParameters):
     _estimator: ClassVar[Any]
+    _validation: ClassVar[type[CrossValidation]] = CrossValidation
     _GRIDS: ClassVar[dict[str, str]] = {"C": "Cs", "gamma": "gammas"}
     kernel: Any
     param_grid: Any
@@ -83,12 +88,14 @@ class BaseSearch(StoresParameters):
     scoring: Any
     time_limit: float | None
     verbose: bool
+    device: str
 
     def _template(self) -> Any:
         own = self.get_params(deep=False)
         shared = own.keys() & self._estimator._parameter_constraints.keys() - {
             "verbose",
             "time_limit",
+            "checkpoint",
         }
         return self._estimator(**{name: own[name] for name in shared})
 
@@ -140,34 +147,45 @@ class BaseSearch(StoresParameters):
         if isinstance(self.scoring, list | tuple | set | dict):
             raise ValueError("scoring must be one scorer: a name or a callable.")
         scorer = check_scoring(template, self.scoring)
-        limits = {"time_limit": template._parameter_constraints["time_limit"]}
-        validate_parameter_constraints(limits, {"time_limit": self.time_limit}, type(self).__name__)
+        rules = {
+            name: template._parameter_constraints[name] for name in ("time_limit", "checkpoint")
+        }
+        validate_parameter_constraints(rules, self.get_params(deep=False), type(self).__name__)
         deadline = time.monotonic() + (self.time_limit or math.inf)
-        validation = CrossValidation(template, X, y, sample_weight, scorer, deadline)
+        with template._placed(X, y, sample_weight, groups) as (X, y, sample_weight, groups):
+            validation = self._validation(template, X, y, sample_weight, scorer)
+            validation.deadline = deadline
+            self._search(validation, X, y, groups)
+            self._report_trouble(validation)
+            results = _results(*validation.finished())
+            best = int(results["rank_test_score"].argmin())
+            params = results["params"][best]
+            model = clone(self._template()).set_params(**clone(params, safe=False))
+            self.best_estimator_ = model.fit(X, y, sample_weight, *[groups] * is_classifier(self))
+        self.cv_results_, self.best_index_, self.best_params_ = results, best, params
+        self.best_score_, self.C_ = float(results["mean_test_score"][best]), params["C"]
+        return self
+
+    def _search(self, validation: CrossValidation, X: Any, y: Any, groups: Any) -> None:
         splitter = check_cv(self.cv, y, classifier=is_classifier(self))
         rows, labels = indexable(X, y)
         validation.split(rows, labels, list(splitter.split(rows, labels, groups)))
         grid, axes = self._plan(validation.data)
         fixed = list(ParameterGrid(grid))
 
-        with progress_bar(0, bool(self.verbose)) as progress:
+        def score(points: list[dict[str, Any]]) -> list[float]:
+            """The best mean score at each point, over the fixed grid."""
+            candidates = [{**point, **params} for point in points for params in fixed]
+            means = validation.add(candidates).mean(axis=1)
+            return np.fmax.reduce(means.reshape(len(points), -1), 1, initial=-np.inf).tolist()
 
-            def score(points: list[dict[str, Any]]) -> list[float]:
-                """The best mean score at each point, over the fixed grid."""
-                candidates = [{**point, **params} for point in points for params in fixed]
-                means = validation.add(candidates, progress).mean(axis=1)
-                return np.fmax.reduce(means.reshape(len(points), -1), 1, initial=-np.inf).tolist()
-
+        checkpoint = Checkpoint(self, validation.data, validation.splits)
+        validation.known = dict(checkpoint.saved or {})
+        with (
+            progress_bar(0, bool(self.verbose)) as validation.progress,
+            checkpoint.keeping(validation.known.copy),
+        ):
             climb(axes, score, starts_at_centre=self.time_limit is not None)
-        self._report_trouble(validation)
-        results = _results(*validation.finished())
-        best = int(results["rank_test_score"].argmin())
-        params = results["params"][best]
-        model = clone(self._template()).set_params(**clone(params, safe=False))
-        self.best_estimator_ = model.fit(X, y, sample_weight, *[groups] * is_classifier(self))
-        self.cv_results_, self.best_index_, self.best_params_ = results, best, params
-        self.best_score_, self.C_ = float(results["mean_test_score"][best]), params["C"]
-        return self
 
     @staticmethod
     def _report_trouble(validation: CrossValidation) -> None:
@@ -193,6 +211,7 @@ class BaseSearch(StoresParameters):
 
     def _best(self) -> Any:
         check_is_fitted(self)
+        self.best_estimator_.device = self.device
         return self.best_estimator_
 
     def predict(self, X: Any) -> Array:
@@ -211,7 +230,7 @@ class SVCCV(ClassifierMixin, BaseSearch):
         more="",
         score="accuracy",
         rest="kernel, degree, coef0, tol, cache_size, max_iter, n_jobs, probability, class_weight, "
-        "random_state",
+        "random_state, device",
         estimator="SVC",
     )
     _estimator = SVC
@@ -237,7 +256,9 @@ class SVCCV(ClassifierMixin, BaseSearch):
         max_iter: int = -1,
         time_limit: float | None = None,
         verbose: bool = False,
+        checkpoint: PathLike | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self._store_parameters(locals())
 
@@ -261,7 +282,7 @@ class SVRCV(RegressorMixin, BaseSearch):
         summary="`SVR` with C, epsilon and its kernel's parameters chosen by cross-validation.",
         more=", epsilons",
         score="R²",
-        rest="kernel, degree, coef0, tol, cache_size, max_iter, n_jobs",
+        rest="kernel, degree, coef0, tol, cache_size, max_iter, n_jobs, device",
         estimator="SVR",
     )
     _estimator = SVR
@@ -285,7 +306,9 @@ class SVRCV(RegressorMixin, BaseSearch):
         max_iter: int = -1,
         time_limit: float | None = None,
         verbose: bool = False,
+        checkpoint: PathLike | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self._store_parameters(locals())
 

@@ -1,0 +1,52 @@
+"""Predictions by the workers: lazy ones of a Dask collection, and a stream of batches."""
+
+import collections
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import dask
+import numpy as np
+from distributed import Client
+
+from kerneltrick.dask.partitions import row_blocks
+from kerneltrick.runtime.arrays import Array, row_count
+
+
+def _predict(X: Any, model: Any, method: str, none: Array) -> Array:
+    return getattr(model, method)(X) if row_count(X) else none
+
+
+def lazily(model: Any, method: str, X: Any) -> Any:
+    """A Dask array of `model.method` on each partition of X."""
+    outputs = len(getattr(model, "classes_", model.intercept_))
+    if method == "predict" and hasattr(model, "classes_"):
+        none = model.classes_[:0]
+    elif hasattr(model, "offset_"):
+        none = np.empty(0, np.intp if method == "predict" else float)
+    elif method == "decision_function" and (outputs == 2 or model.decision_function_shape == "ovo"):
+        none = np.empty((0, len(model.intercept_)) if outputs > 2 else 0)
+    else:
+        none = np.empty((0, outputs) if outputs > 1 else 0)
+    arguments = dask.delayed(model, traverse=False), method, none
+    if hasattr(X, "map_partitions"):
+        return X.map_partitions(_predict, *arguments, meta=none)
+    X = row_blocks(X)
+    axes = {"drop_axis": 1} if X.ndim > none.ndim else {"new_axis": 1} if X.ndim < none.ndim else {}
+    return X.map_blocks(
+        _predict, *arguments, meta=none, chunks=(X.chunks[0], *none.shape[1:]), **axes
+    )
+
+
+def streamed(
+    client: Client, function: Callable[..., Any], model: Any, batches: Iterable[tuple[Any, Any]]
+) -> Iterator[tuple[Any, Any]]:
+    """For each (label, X), in order: the label and `function(model, X)`. Few are held at once."""
+    shared = client.compute(dask.delayed(model, traverse=False))
+    ahead, running = 2 * sum(client.nthreads().values()), collections.deque[tuple[Any, Any]]()
+    for label, X in batches:
+        running.append((label, client.submit(function, shared, X, pure=False)))
+        if len(running) > ahead:
+            label, future = running.popleft()
+            yield label, future.result()
+    for label, future in running:
+        yield label, future.result()

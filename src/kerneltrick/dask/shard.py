@@ -1,0 +1,125 @@
+"""What one worker holds of a large problem: some rows, their Gram matrix, and their gradients."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kerneltrick.gram.base import FLOAT64
+from kerneltrick.gram.composed import gram_of
+from kerneltrick.gram.function import FunctionGram
+from kerneltrick.gram.linear import LinearGram, moved_by
+from kerneltrick.gram.rows import narrowed
+from kerneltrick.gram.tiled import Frame, TiledGram
+from kerneltrick.kernels import Kernel, Linear
+from kerneltrick.kernels.metrics import dense
+from kerneltrick.runtime.arrays import Array, Matrix, spans
+from kerneltrick.solver.active import Active, Survey
+from kerneltrick.solver.selection import nominate
+
+_JOINED_ROWS = 2**15
+
+
+def stacked(*parts: Matrix) -> Matrix:
+    parts = tuple(part for part in parts if part.shape[0]) or parts[:1]
+    if any(map(sparse.issparse, parts)):
+        return sparse.vstack(list(map(sparse.csr_array, parts)), format="csr")
+    return np.concatenate(parts)
+
+
+def is_plain(kernel: Any) -> bool:
+    return isinstance(kernel, Kernel) and kernel.is_plain
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How any of the rows become part of one Gram matrix, on any machine."""
+
+    columns: Array | None
+    is_sparse: bool
+    kernel: Any = None
+    origin: Array | None = None
+    dtype: np.dtype[Any] = FLOAT64
+    frame: Frame = Frame()  # noqa: RUF009
+
+    def features(self, X: Matrix) -> Matrix:
+        X = X if self.columns is None else narrowed(X, self.columns)
+        X = sparse.csr_array(X) if self.is_sparse else dense(X)
+        return X if self.origin is None else moved_by(X, self.origin)
+
+    def gram(self, X: Matrix, threads: int) -> Any:
+        if isinstance(self.kernel, Linear):
+            return LinearGram(self.features(X), threads)
+        if is_plain(self.kernel):
+            return TiledGram(self.kernel, self.features(X), threads, self.dtype, self.frame)
+        if isinstance(self.kernel, Kernel):
+            return gram_of(self.kernel, X, threads)
+        return FunctionGram(self.kernel, X)
+
+
+class Shard:
+    """Rows go by their positions here, and a Gram matrix by the item size of its `Recipe`."""
+
+    def __init__(self, threads: int, cuts: list[slice], *parts: Matrix) -> None:
+        self._threads = threads
+        self._X = stacked(*(part[cut] for part, cut in zip(parts, cuts, strict=True)))
+        self._recipes: dict[int, Recipe] = {}
+        self._grams: dict[int, Any] = {}
+
+    def apply(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return function(self._X, *arguments)
+
+    def take(self, rows: Array) -> Matrix:
+        return self._X[rows]
+
+    def define(self, recipe: Recipe) -> None:
+        self._recipes[recipe.dtype.itemsize] = recipe
+        self._grams.pop(recipe.dtype.itemsize, None)
+
+    def _add_product(self, size: int, S: Matrix, coef: Array, targets: Array, out: Array) -> None:
+        recipe = self._recipes[size]
+        if is_plain(recipe.kernel):
+            if size not in self._grams:
+                self._grams[size] = recipe.gram(self._X, self._threads)
+            self._grams[size].add_guests(recipe.features(S), coef, targets, out, self._threads)
+            return
+        # Such a kernel's view depends on the rows that it is given, so it is given both sides.
+        for span in spans(len(targets), _JOINED_ROWS):
+            gram = recipe.gram(X := stacked(S, self._X[targets[span]]), self._threads)
+            sources, own = np.split(np.arange(X.shape[0]), [len(coef)])
+            gram.add_product(sources, coef, own, sums := np.zeros((2, len(own))), self._threads)
+            out[:, span] += sums
+
+    def product(self, size: int, S: Matrix, coef: Array, targets: Array) -> Array:
+        self._add_product(size, S, coef, targets, out := np.zeros((2, len(targets))))
+        return out
+
+    def activate(self, size: int, active: Active) -> None:
+        self._size, self._active = size, active
+
+    def _move(self, S: Matrix, coef: Array, chosen: Array, beta: Array) -> None:
+        self._active.variables.beta[chosen] = beta
+        if len(coef):
+            self._add_product(self._size, S, coef, self._active.targets, self._active.sums)
+
+    def survey(
+        self, S: Matrix, coef: Array, chosen: Array, beta: Array, buckets: int, levels: Array
+    ) -> tuple[Survey, Matrix]:
+        """With the nominees' rows, which the next working set will need."""
+        self._move(S, coef, chosen, beta)
+        variables, point, targets, sums = self._active
+        nominees, free = (
+            np.empty((len(levels), 2, buckets), np.int64),
+            np.empty(len(point) + 1, np.int64),
+        )
+        count, restless = nominate(variables, point, sums[0], levels, nominees, free)
+        values = sums[0, point[np.concatenate([nominees.ravel(), free[:count]])]]
+        magnitude = sums[1, point[chosen]].max(initial=0)
+        survey = Survey(nominees, free[:count].astype(np.int32), values, restless, magnitude)
+        return survey, self._X[targets[point[nominees[nominees >= 0]]]]
+
+    def collect(self, S: Matrix, coef: Array, chosen: Array, beta: Array) -> Array:
+        self._move(S, coef, chosen, beta)
+        return self._active.sums

@@ -1,0 +1,109 @@
+"""Resuming a fit from its checkpoint."""
+
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+
+import kerneltrick
+from kerneltrick import SVC, SVCCV
+from kerneltrick.formats.container import decoded, read_parts
+from tests.problems import ESTIMATORS, assert_exact, blobs, task
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "fit.checkpoint"
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_a_fit_goes_on_from_where_it_stopped(estimator, path):
+    X, y = task(estimator, 2000, 4, 3, sep=0.7)
+    cold = estimator().fit(X, y).solve_report_.iterations
+    with pytest.warns(ConvergenceWarning):
+        estimator(checkpoint=path, max_iter=20).fit(X, y)
+    assert_exact(estimator(checkpoint=path).fit(X, y), X, y)
+    assert estimator(checkpoint=path, n_jobs=1).fit(X, y).solve_report_.iterations < cold / 4
+
+
+HANGS_MIDWAY = """
+import itertools, sys, time
+from kerneltrick import SVC
+from kerneltrick.solver import shrinking
+from tests.problems import blobs
+rounds, improve = itertools.count(), shrinking.improve
+shrinking.improve = lambda *a: time.sleep(1000) if next(rounds) == 12 else improve(*a)
+SVC(checkpoint=sys.argv[1]).fit(*blobs(20_000, 4, sep=0.7))
+"""
+
+
+def test_a_killed_fit_resumes(path, request):
+    def saved():
+        state = path.exists() and decoded(*read_parts(path))["state"]
+        return len(state["beta"]) if state else 0
+
+    with subprocess.Popen(
+        [sys.executable, "-c", HANGS_MIDWAY, path], cwd=request.config.rootpath
+    ) as fit:
+        while saved() < 2000 and fit.poll() is None:
+            time.sleep(0.05)
+        fit.kill()
+    X, y = blobs(20_000, 4, sep=0.7)
+    resumed = SVC(checkpoint=path).fit(X, y)
+    assert_exact(resumed, X, y)
+    assert resumed.solve_report_.iterations != SVC().fit(X, y).solve_report_.iterations
+
+
+def test_other_data_or_parameters_are_refused(path):
+    X, y = blobs(300)
+    SVC(checkpoint=path).fit(sparse.csr_array(X), y)
+    SVC(checkpoint=path, tol=1e-4).fit(sparse.csr_array(X), y)
+    path.unlink()
+    SVC(checkpoint=path).fit(X, y)
+    before, nudged = path.read_bytes(), X + 1e-9 * (np.arange(300) == 299)[:, None]
+    for model, data, difference in (
+        (SVC(), (nudged, y), "data"),
+        (SVC(), (X, 1 - y), "data"),
+        (SVC(), (X, y, 1.0 + y), "data"),
+        (SVC(C=2, kernel=lambda A, B: A @ B.T), (X, y), "C and kernel"),
+        (kerneltrick.NuSVC(), (X, y), "estimator"),
+    ):
+        with pytest.raises(ValueError, match=f"a checkpoint for other {difference}"):
+            model.set_params(checkpoint=path).fit(*data)
+    assert path.read_bytes() == before
+
+
+def test_other_files_are_never_replaced(path):
+    kerneltrick.save(SVC().fit(*blobs()), path)
+    for content in path.read_bytes(), b"notes":
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="not a whole checkpoint"):
+            SVC(checkpoint=path).fit(*blobs())
+        assert path.read_bytes() == content
+    with pytest.raises(OSError, match="missing"):
+        SVC(checkpoint=path.parent / "missing" / "file").fit(*blobs())
+
+
+def test_a_search_keeps_its_scores(path):
+    (X, y), calls, stop = blobs(200), [], [20]
+
+    def scorer(model, X, y):
+        calls.append(model.C)
+        if len(calls) == stop[0]:
+            raise KeyboardInterrupt
+        return model.score(X, y)
+
+    search = SVCCV(Cs=[0.1, 1], gammas=[0.1, 1, 10], scoring=scorer, checkpoint=path, n_jobs=1)
+    with pytest.raises(KeyboardInterrupt):
+        search.fit(X, y)
+    stop[0] = calls.clear()
+    scores = search.fit(X, y).cv_results_["mean_test_score"]
+    assert len(calls) == 15
+    assert_array_equal(
+        scores, search.set_params(checkpoint=None).fit(X, y).cv_results_["mean_test_score"]
+    )
