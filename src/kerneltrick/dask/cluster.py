@@ -18,6 +18,8 @@ from kerneltrick.runtime.threads import cancelled_when
 Result = TypeVar("Result")
 
 _ATTEMPTS = 5
+_GRAPH_BYTES = 2**20
+"""Larger arguments go to a worker as data, as the scheduler would otherwise have to keep them."""
 _PATIENCE = 0.1
 """Seconds between looks at whether a silent worker is still alive."""
 
@@ -50,6 +52,7 @@ def surviving(attempt: Callable[[], Result], recover: Callable[[], object]) -> R
         except WorkerLost as error:
             cause = error
             recover()
+            time.sleep(2 * _PATIENCE)  # Let the scheduler notice.
     raise RuntimeError(
         f"Workers were lost {_ATTEMPTS} times at the same step. They may be running out of memory."
     ) from cause
@@ -70,16 +73,34 @@ def unique_key(name: str) -> str:
     return f"kerneltrick-{name}-{uuid.uuid4().hex}"
 
 
-def _cancellable(key: str, function: Callable[..., Result], *arguments: Any) -> Result:
-    tasks = get_worker().state.tasks
+def scatter(client: Client, values: Sequence[Any]) -> list[Future]:
+    keyed = {unique_key("data"): value for value in values}
+    try:
+        return list(map(client.scatter(keyed).get, keyed))
+    except OSError as error:
+        raise WorkerLost from error
+
+
+def _run(key: str, message: bytes, *shared: Any) -> Any:
+    tasks, (function, arguments) = get_worker().state.tasks, pickle.loads(message)
     with cancelled_when(lambda: key not in tasks or tasks[key].state == "cancelled"):
-        return function(*arguments)
+        return function(*shared, *arguments)
 
 
-def submit(client: Client, function: Callable[..., Any], *arguments: Any) -> Future:
-    """Dask cannot stop a task that has started, so this one watches for being cancelled."""
-    key = unique_key(function.__name__.strip("_"))
-    return client.submit(_cancellable, key, function, *arguments, key=key)
+def submit(
+    client: Client, function: Callable[..., Any], shared: Sequence[Future], *arguments: Any
+) -> Future:
+    """A task for `function(*shared, *arguments)`.
+
+    Dask cannot stop a task that has started, so this one watches for being cancelled.
+    """
+    key, message = (
+        unique_key(function.__name__.strip("_")),
+        cloudpickle.dumps((function, arguments)),
+    )
+    if len(message) > _GRAPH_BYTES:
+        (message,) = scatter(client, [message])
+    return client.submit(_run, key, message, *shared, key=key)
 
 
 class Deadline:
@@ -116,8 +137,8 @@ class Actors:
     ) -> None:
         self._client, self._futures = client, list[Future]()
         self._addresses: list[Any] = []
-        self.traffic = 0
-        """Bytes sent and received."""
+        self.sent = self.received = 0
+        """In bytes."""
         for worker, own in arguments.items():
             key, placing = unique_key("shard"), {"workers": [worker], "allow_other_workers": True}
             self._futures.append(
@@ -171,8 +192,8 @@ class Actors:
             if error is not None:
                 raise error
             results.append(result)
-            self.traffic += len(reply["result"])
-        self.traffic += sum(map(len, messages.values()))
+            self.received += len(reply["result"])
+        self.sent += sum(map(len, messages.values()))
         return results
 
     def close(self) -> None:

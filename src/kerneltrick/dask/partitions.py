@@ -11,7 +11,7 @@ import numpy as np
 from distributed import Client, Future
 from scipy import sparse
 
-from kerneltrick.dask.cluster import WorkerLost, noticing_losses, release, unique_key
+from kerneltrick.dask.cluster import noticing_losses, release, scatter
 from kerneltrick.runtime.arrays import Matrix, row_count, take
 
 _PARTITION_BYTES = 2**26
@@ -49,6 +49,11 @@ def row_blocks(X: Any) -> Any:
     return X.rechunk({1: -1}) if getattr(X, "numblocks", (1,))[1:] > (1,) else X
 
 
+def _blocks(X: Any) -> list[Any]:
+    # Optimising would give X and y each a copy of the tasks that they share.
+    return list(np.ravel(np.array(row_blocks(X).to_delayed(optimize_graph=False), object)))
+
+
 class Partitions:
     """`labels` are the arrays that came with X, such as y, here in memory."""
 
@@ -73,7 +78,7 @@ class Partitions:
         self.summaries = summaries
 
     def _computed(self) -> tuple[list[Summary], Any]:
-        blocks = np.ravel(np.array(row_blocks(self._X).to_delayed(optimize_graph=False), object))
+        blocks = _blocks(self._X)
         check = dask.delayed(self._check, traverse=False)
         parts = [dask.delayed(_checked)(check, k, block) for k, block in enumerate(blocks)]
         summaries = [
@@ -81,14 +86,14 @@ class Partitions:
             for part, block in zip(parts, blocks, strict=True)
         ]
         # One graph, so that X and its labels come from the same run of whatever makes them.
-        lazy = [label for label in self._labels if dask.is_dask_collection(label)]
+        lazy = [_blocks(label) for label in self._labels if dask.is_dask_collection(label)]
         rest = dask.delayed(tuple)([summaries, lazy])
         *self.futures, future = self._client.compute([*parts, rest], optimize_graph=False)
         try:
             summaries, computed = future.result()
         finally:
             future.release()
-        pending = iter(computed)
+        pending = (np.concatenate(blocks) for blocks in computed)
         return summaries, [next(pending) if dask.is_dask_collection(x) else x for x in self._labels]
 
     def _scattered(self) -> tuple[list[Summary], Any]:
@@ -97,12 +102,9 @@ class Partitions:
         size = X.data.nbytes if sparse.issparse(X) else X.nbytes
         count = len(self.summaries) or max(workers, math.ceil(size / _PARTITION_BYTES))
         edges = np.linspace(0, X.shape[0], count + 1).astype(int)
-        parts = {unique_key("rows"): X[a:b] for a, b in itertools.pairwise(edges)}
-        try:
-            self.futures = list(map(self._client.scatter(parts).get, parts))
-        except OSError as error:
-            raise WorkerLost from error
-        summaries = self.summaries or [_summary(part, self._first) for part in parts.values()]
+        parts = [X[a:b] for a, b in itertools.pairwise(edges)]
+        self.futures = scatter(self._client, parts)
+        summaries = self.summaries or [_summary(part, self._first) for part in parts]
         return summaries, dask.compute(*self._labels, scheduler=self._client, traverse=False)
 
     def close(self) -> None:

@@ -1,13 +1,15 @@
 """Predictions by the workers: lazy ones of a Dask collection, and a stream of batches."""
 
-import collections
+import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import dask
 import numpy as np
-from distributed import Client
+from distributed import Client, Future
 
+from kerneltrick.dask.cluster import noticing_losses, scatter, submit, surviving
 from kerneltrick.dask.partitions import row_blocks
 from kerneltrick.runtime.arrays import Array, row_count
 
@@ -41,12 +43,15 @@ def streamed(
     client: Client, function: Callable[..., Any], model: Any, batches: Iterable[tuple[Any, Any]]
 ) -> Iterator[tuple[Any, Any]]:
     """For each (label, X), in order: the label and `function(model, X)`. Few are held at once."""
-    shared = client.compute(dask.delayed(model, traverse=False))
-    ahead, running = 2 * sum(client.nthreads().values()), collections.deque[tuple[Any, Any]]()
-    for label, X in batches:
-        running.append((label, client.submit(function, shared, X, pure=False)))
-        if len(running) > ahead:
-            label, future = running.popleft()
-            yield label, future.result()
-    for label, future in running:
-        yield label, future.result()
+    shared: list[Future] = []
+
+    def attempt(window: list[tuple[Any, Any]]) -> list[Any]:
+        shared[:] = shared or scatter(client, [model])
+        with noticing_losses(client):
+            return client.gather([submit(client, function, shared, X) for _, X in window])
+
+    client.wait_for_workers(1)
+    size, batches = 2 * sum(client.nthreads().values()), iter(batches)
+    while window := list(itertools.islice(batches, size)):
+        results = surviving(functools.partial(attempt, window), shared.clear)
+        yield from zip((label for label, _ in window), results, strict=True)

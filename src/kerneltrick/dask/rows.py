@@ -135,7 +135,7 @@ class ClusterRows(RemoteRows):
                 running.clear()
                 shared = self.shards.whole(prepare)
                 for index, job in left.items():
-                    running[submit(self.client, function, shared, *job)] = index
+                    running[submit(self.client, function, [shared], *job)] = index
                 finished = as_completed(list(running), loop=self.client.loop)
                 generation = self.shards.generation
             with noticing_losses(self.client):

@@ -69,7 +69,6 @@ class Shards:
 
         def recover() -> None:
             self._is_placed = False
-            time.sleep(0.2)  # Let the scheduler notice.
 
         return surviving(placed_attempt, recover)
 
@@ -140,7 +139,7 @@ class Shards:
     def whole(self, prepare: Callable[[Future], Future] | None) -> Future:
         """All the rows in one piece, or what `prepare` makes of them, kept for further tasks."""
         if prepare not in self._whole:
-            rows = submit(self.client, stacked, *self.partitions.futures)
+            rows = submit(self.client, stacked, self.partitions.futures)
             self._whole[prepare] = prepare(rows) if prepare else rows
         return self._whole[prepare]
 

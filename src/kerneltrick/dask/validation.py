@@ -34,7 +34,7 @@ class ClusterValidation(CrossValidation):
         rows: Any = self.data.X
         labels = self._y, self._sample_weight
         arguments = rows.first_row, self._template._ordinary(), labels, self._scorer, self.splits
-        return submit(rows.client, _prepare, X, *arguments)
+        return submit(rows.client, _prepare, [X], *arguments)
 
     def _run(self, tasks: list[tuple[Path, int]]) -> None:
         rows = self.data.X
