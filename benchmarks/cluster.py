@@ -22,7 +22,7 @@ BYTES_PER_SECOND, LATENCY = 1.25e9, 2e-4
 
 
 def metered_fit(model, X, y):
-    """Seconds in all and in waiting for workers, exchanges, rounds, and bytes each way."""
+    """Seconds in all and on the slowest worker, exchanges, rounds, and bytes each way."""
     totals, call = collections.Counter(), cluster.Actors.call
 
     def metered(actors, method, arguments):
@@ -30,6 +30,7 @@ def metered_fit(model, X, y):
         result = call(actors, method, arguments)
         sent, received = actors.sent - before[0], actors.received - before[1]
         totals.update(waiting=time.perf_counter() - started, calls=1, sent=sent, received=received)
+        totals.update(work=sum(actors.seconds), slowest=max(actors.seconds))
         if method == "survey":
             totals.update(rounds=1, round_bytes=sent + received)
         return result
@@ -54,9 +55,8 @@ def on_workers(count, X, y):
 
 
 def projected(one, two, workers):
-    """Waiting is work ÷ workers plus a fixed part. Every worker is sent the moved rows."""
-    work = 2 * (one["waiting"] - two["waiting"])
-    serial = two["seconds"] - work / 2
+    """Only the workers' own time is divided. Every worker is sent the moved rows."""
+    work, serial = 2 * two["slowest"], two["seconds"] - two["slowest"]
     shared = two["sent"] - one["sent"]
     traffic = one["sent"] + (workers - 1) * shared + two["received"]
     return serial + work / workers + traffic / BYTES_PER_SECOND + two["calls"] * LATENCY
@@ -69,14 +69,14 @@ def main(sizes):
         model = kerneltrick.SVC(n_jobs=2).fit(X[:25_000], y[:25_000])
         here = np.min([best_time(lambda m=model, X=X, y=y: m.fit(X, y), 1) for _ in range(2)])
         one, two = on_workers(1, X, y), on_workers(2, X, y)
-        rounds, driver = two["rounds"], two["seconds"] - two["waiting"]
+        rounds, driver = two["rounds"], two["seconds"] - two["slowest"]
         print(
             f"{rows:,} rows: in process {here:.1f} s; one worker {one['seconds']:.1f} s; two "
             f"{two['seconds']:.1f} s, {one['seconds'] / two['seconds']:.2f}× one, "
             f"{two['seconds'] / here:.2f}× the time in process\n"
             f"  {rounds} rounds, {two['calls']} exchanges; per round "
-            f"{two['round_bytes'] / rounds / 1e3:.0f} kB and {driver / rounds * 1e3:.1f} ms in the "
-            f"driver; {(two['sent'] + two['received']) / 1e6:.0f} MB in all\n"
+            f"{two['round_bytes'] / rounds / 1e3:.0f} kB and {driver / rounds * 1e3:.1f} ms "
+            f"serial; {(two['sent'] + two['received']) / 1e6:.0f} MB in all\n"
             f"  projected: {projected(one, two, 16):.1f} s on 16 workers, "
             f"{projected(one, two, 128):.1f} s on 128",
             flush=True,

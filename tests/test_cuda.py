@@ -148,7 +148,7 @@ def test_little_crosses_in_a_round_and_x_stays(device, monkeypatch):
     X, y = blobs(9000, 7, sep=0.8)
     model = SVC(device="cuda").fit(device.put(X), y)
     assert_exact(model, X, y)
-    assert 0 < max(rounds) < 2100
+    assert 0 < max(rounds) < 3000
     assert sum(shape[0] for shape in fetched if shape[1:] == (7,)) < len(model.support_) + 20
 
 

@@ -48,7 +48,9 @@ class DeviceActiveSet(RemoteActiveSet):
         winners = xp.argmax(keys, axis=1) * buckets + xp.arange(buckets, device=handle)
         return xp.where(xp.max(keys, axis=1) > -math.inf, winners, -1)
 
-    def _survey(self, chosen: Array, change: Array, buckets: int, levels: Array) -> Survey:
+    def _survey(
+        self, chosen: Array, change: Array, buckets: int, levels: Array, asked: Array
+    ) -> Survey:
         self._move(chosen, change)
         xp, put, to_host = self._device.xp, self._device.put, self._device.to_host
         values = xp.take(self._sums[0, :], self._point)
@@ -65,7 +67,7 @@ class DeviceActiveSet(RemoteActiveSet):
         if len(chosen):
             magnitude = float(xp.max(xp.take(self._sums[1, :], put(self._active.point[chosen]))))
         first, free = np.split(to_host(known), [2 * buckets * len(levels)])
-        values = to_host(xp.take(values, xp.maximum(known, 0)))
+        values = to_host(xp.take(values, xp.concat([xp.maximum(known, 0), put(asked)])))
         return Survey(first.reshape(-1, 2, buckets), free, values, restless, magnitude)
 
     def _collect(self, chosen: Array, change: Array) -> Array:

@@ -121,12 +121,14 @@ class _Host:
         self._guest = make(self._worker.state.nthreads, *arguments)
 
     def call(self, message: bytes) -> bytes:
-        method, arguments = pickle.loads(message)
+        started, (method, arguments) = time.perf_counter(), pickle.loads(message)
+        result, fault = None, None
         try:
             with cancelled_when(lambda: self._key not in self._worker.state.actors):
-                return cloudpickle.dumps((getattr(self._guest, method)(*arguments), None))
+                result = getattr(self._guest, method)(*arguments)
         except Exception as error:
-            return cloudpickle.dumps((None, error))
+            fault = error
+        return cloudpickle.dumps((result, fault, time.perf_counter() - started))
 
 
 class Actors:
@@ -139,6 +141,8 @@ class Actors:
         self._addresses: list[Any] = []
         self.sent = self.received = 0
         """In bytes."""
+        self.seconds: list[float] = []
+        """What each actor took over the last call."""
         for worker, own in arguments.items():
             key, placing = unique_key("shard"), {"workers": [worker], "allow_other_workers": True}
             self._futures.append(
@@ -184,14 +188,15 @@ class Actors:
             self._locate()
         self._check_alive()
         messages = {at: cloudpickle.dumps((method, own)) for at, own in arguments.items()}
-        results = []
+        results, self.seconds = [], []
         for reply in self._client.sync(self._exchange, messages):
             if not isinstance(reply, dict) or reply.get("status") != "OK":
                 raise WorkerLost(str(reply))
-            result, error = pickle.loads(reply["result"])
+            result, error, seconds = pickle.loads(reply["result"])
             if error is not None:
                 raise error
             results.append(result)
+            self.seconds.append(seconds)
             self.received += len(reply["result"])
         self.sent += sum(map(len, messages.values()))
         return results

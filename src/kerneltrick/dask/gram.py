@@ -7,19 +7,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from kerneltrick.dask.shard import Recipe, stacked
+from kerneltrick.dask.ledger import stacked
+from kerneltrick.dask.shard import Recipe
 from kerneltrick.dask.shards import Shards
 from kerneltrick.gram.base import FLOAT32
 from kerneltrick.gram.formula import FormulaGram
 from kerneltrick.gram.rows import most_entries, rows_of
 from kerneltrick.gram.tiled import Frame, is_centred, points_of
 from kerneltrick.kernels import Linear
-from kerneltrick.runtime.arrays import Array, Matrix, spans
+from kerneltrick.runtime.arrays import Array, Matrix
 from kerneltrick.solver.active import Active, RemoteActiveSet, RemoteGram, Survey
 from kerneltrick.solver.shrinking import distinct
-
-_SENT_SOURCES = 2**14
-"""Rows sent at a time, which bounds the memory that they take on their way."""
 
 
 def _largest_value(X: Matrix, recipe: Recipe) -> float:
@@ -63,22 +61,18 @@ class ShardedGram(RemoteGram):
     def add_product(
         self, sources: Array, coef: Array, targets: Array, out: Array, threads: int
     ) -> None:
-        shards = self.shards
+        shards, entries = self.shards, self.shards.enter(sources)
 
-        def add(S: Matrix, coef: Array) -> None:
-            size, owned, local = (
-                shards.define(self.recipe),
-                shards.split(targets),
-                shards.local(targets),
-            )
-            sums = shards.call(
-                "product", {k: (size, S, coef, local[at]) for k, at in owned.items()}
-            )
+        def add() -> None:
+            size, owned = shards.define(self.recipe), shards.split(targets)
+            local = shards.local(targets).astype(np.int32)
+            calls = {k: (size, local[at]) for k, at in owned.items()}
+            sums = shards.call_with_sources("product", entries, coef, calls)
             for at, part in zip(owned.values(), sums, strict=True):
                 out[:, at] += part
 
-        for span in spans(len(sources), _SENT_SOURCES):
-            shards.surviving(functools.partial(add, shards.take(sources[span]), coef[span]))
+        if len(sources):
+            shards.surviving(add)
 
     def active_set(self, active: Active) -> RemoteActiveSet:
         return ShardedActiveSet(self, active)
@@ -132,43 +126,58 @@ class ShardedActiveSet(RemoteActiveSet):
         shards.call("activate", parts)
         self._generation = shards.generation
 
-    def _call(self, method: str, chosen: Array, change: Array, *more: Any) -> list[Any]:
-        shards, variables = self._shards, self._active.variables
+    def _by_shard(self, chosen: Array) -> dict[int, Array]:
+        owned = self._shards.split(self._active.variables.rows[chosen])
+        return {k: owned.get(k, chosen[:0]) for k in self._owned}
+
+    def _call(
+        self, method: str, chosen: Array, change: Array, more: Callable[[], dict[int, Any]]
+    ) -> list[Any]:
+        shards, beta, moved = self._shards, self._active.variables.beta, chosen[change != 0]
         sources, coef = self._active.moves(chosen, change)
-        S = shards.take(sources)
+        entries = shards.enter(sources)
 
         def attempt() -> list[Any]:
-            move = S, coef
+            count = len(coef)
             if self._generation != shards.generation:
                 self._activate()
-                move = S[:0], coef[:0]  # The new sums include it.
-            touched, arguments = shards.split(variables.rows[chosen]), {}
-            for k in self._owned:
-                own = chosen[touched[k]] if k in touched else chosen[:0]
-                arguments[k] = *move, self._position[own], variables.beta[own], *more
-            return shards.call(method, arguments)
+                count = 0  # The new sums include this move.
+            rest, calls = more(), {}
+            for k, at in self._by_shard(moved).items():
+                calls[k] = self._position[moved[at]], beta[moved[at]], *rest.get(k, ())
+            return shards.call_with_sources(method, entries[:count], coef[:count], calls)
 
         return shards.surviving(attempt)
 
-    def _survey(self, chosen: Array, change: Array, buckets: int, levels: Array) -> Survey:
-        share = max(1, buckets // self._shards.count) | 1
-        surveys, rows = zip(*self._call("survey", chosen, change, share, levels), strict=True)
-        pairs = list(zip(self._owned.values(), surveys, strict=True))
-        nominees = [np.where(s.nominees < 0, -1, own[s.nominees]) for own, s in pairs]
-        if len(known := np.concatenate([part[part >= 0] for part in nominees])):
-            self._shards.remember(self._active.variables.rows[known], stacked(*rows))
-        size, shape = nominees[0].size, nominees[0].shape
-        values = np.concatenate([s.values[:size].reshape(shape) for s in surveys], axis=2)
+    def _survey(
+        self, chosen: Array, change: Array, buckets: int, levels: Array, asked: Array
+    ) -> Survey:
+        def questions() -> dict[int, Any]:
+            share, places = max(1, buckets // len(self._owned)) | 1, self._by_shard(asked)
+            return {k: (self._position[asked[at]], share, levels) for k, at in places.items()}
+
+        surveys, needed, rows = zip(*self._call("survey", chosen, change, questions), strict=True)
+        owned, places = list(self._owned.values()), self._by_shard(asked).values()
+        sent = np.concatenate([own[at] for own, at in zip(owned, needed, strict=True)])
+        self._shards.remember(self._active.variables.rows[sent], stacked(*rows))
+        nominees, free, of_nominees, of_free, of_asked = [], [], [], [], np.empty(len(asked))
+        for own, at, part in zip(owned, places, surveys, strict=True):
+            nominees.append(np.where(part.nominees < 0, -1, own[part.nominees]))
+            free.append(own[part.free])
+            cuts = part.nominees.size, part.nominees.size + len(part.free)
+            first, second, of_asked[at] = np.split(part.values, cuts)
+            of_nominees.append(first.reshape(part.nominees.shape))
+            of_free.append(second)
         return Survey(
             np.concatenate(nominees, axis=2),
-            np.concatenate([own[s.free] for own, s in pairs]),
-            np.concatenate([values.ravel(), *(s.values[size:] for s in surveys)]),
-            sum(s.restless for s in surveys),
-            max(s.magnitude for s in surveys),
+            np.concatenate(free),
+            np.concatenate([np.concatenate(of_nominees, axis=2).ravel(), *of_free, of_asked]),
+            sum(part.restless for part in surveys),
+            max(part.magnitude for part in surveys),
         )
 
     def _collect(self, chosen: Array, change: Array) -> Array:
-        parts, sums = self._call("collect", chosen, change), np.empty_like(self._first_sums)
+        parts, sums = self._call("collect", chosen, change, dict), np.empty_like(self._first_sums)
         for points, part in zip(self._points.values(), parts, strict=True):
             sums[:, points] = part
         return sums

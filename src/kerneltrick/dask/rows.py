@@ -94,6 +94,7 @@ class ClusterRows(RemoteRows):
         return ColumnStatistics.pooled(parts, np.array(totals))
 
     def kernel_values(self, kernel: AnyKernel, may_move: bool) -> KernelValues:
+        self.shards.forget()
         recipe, shift = dataclasses.replace(self._recipe, kernel=kernel), None
         if not is_plain(kernel):
             return KernelValues(kernel, ShardedGram(self.shards, recipe))

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from kerneltrick.dask.ledger import Ledger, stacked
 from kerneltrick.gram.base import FLOAT64
 from kerneltrick.gram.composed import gram_of
 from kerneltrick.gram.function import FunctionGram
@@ -20,13 +21,6 @@ from kerneltrick.solver.active import Active, Survey
 from kerneltrick.solver.selection import nominate
 
 _JOINED_ROWS = 2**15
-
-
-def stacked(*parts: Matrix) -> Matrix:
-    parts = tuple(part for part in parts if part.shape[0]) or parts[:1]
-    if any(map(sparse.issparse, parts)):
-        return sparse.vstack(list(map(sparse.csr_array, parts)), format="csr")
-    return np.concatenate(parts)
 
 
 def is_plain(kernel: Any) -> bool:
@@ -59,6 +53,15 @@ class Recipe:
         return FunctionGram(self.kernel, X)
 
 
+class Sources(NamedTuple):
+    """Of a product."""
+
+    new_rows: Matrix
+    """To add to the ledger first, or None."""
+    entries: Array
+    coef: Array
+
+
 class Shard:
     """Rows go by their positions here, and a Gram matrix by the item size of its `Recipe`."""
 
@@ -67,6 +70,7 @@ class Shard:
         self._X = stacked(*(part[cut] for part, cut in zip(parts, cuts, strict=True)))
         self._recipes: dict[int, Recipe] = {}
         self._grams: dict[int, Any] = {}
+        self._ledger = Ledger()
 
     def apply(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return function(self._X, *arguments)
@@ -78,7 +82,16 @@ class Shard:
         self._recipes[recipe.dtype.itemsize] = recipe
         self._grams.pop(recipe.dtype.itemsize, None)
 
-    def _add_product(self, size: int, S: Matrix, coef: Array, targets: Array, out: Array) -> None:
+    def forget(self) -> None:
+        self._ledger = Ledger()
+
+    def _add_product(self, size: int, sources: Sources, targets: Array, out: Array) -> None:
+        if sources.new_rows is not None:
+            self._ledger.append(sources.new_rows)
+        for span in spans(len(sources.coef), _JOINED_ROWS):
+            self._add(size, self._ledger[sources.entries[span]], sources.coef[span], targets, out)
+
+    def _add(self, size: int, S: Matrix, coef: Array, targets: Array, out: Array) -> None:
         recipe = self._recipes[size]
         if is_plain(recipe.kernel):
             if size not in self._grams:
@@ -92,34 +105,31 @@ class Shard:
             gram.add_product(sources, coef, own, sums := np.zeros((2, len(own))), self._threads)
             out[:, span] += sums
 
-    def product(self, size: int, S: Matrix, coef: Array, targets: Array) -> Array:
-        self._add_product(size, S, coef, targets, out := np.zeros((2, len(targets))))
+    def product(self, sources: Sources, size: int, targets: Array) -> Array:
+        out = np.zeros((2, len(targets)))
+        self._add_product(size, sources, targets.astype(np.int64), out)
         return out
 
     def activate(self, size: int, active: Active) -> None:
         self._size, self._active = size, active
 
-    def _move(self, S: Matrix, coef: Array, chosen: Array, beta: Array) -> None:
-        self._active.variables.beta[chosen] = beta
-        if len(coef):
-            self._add_product(self._size, S, coef, self._active.targets, self._active.sums)
+    def collect(self, sources: Sources, moved: Array, beta: Array) -> Array:
+        self._active.variables.beta[moved] = beta
+        self._add_product(self._size, sources, self._active.targets, self._active.sums)
+        return self._active.sums
 
     def survey(
-        self, S: Matrix, coef: Array, chosen: Array, beta: Array, buckets: int, levels: Array
-    ) -> tuple[Survey, Matrix]:
-        """With the nominees' rows, which the next working set will need."""
-        self._move(S, coef, chosen, beta)
+        self, sources: Sources, moved: Array, beta: Array, asked: Array, buckets: int, levels: Array
+    ) -> tuple[Survey, Array, Matrix]:
+        """Also the variables, and their rows, that the next working set will need."""
+        self.collect(sources, moved, beta)
         variables, point, targets, sums = self._active
-        nominees, free = (
-            np.empty((len(levels), 2, buckets), np.int64),
-            np.empty(len(point) + 1, np.int64),
-        )
+        nominees = np.empty((len(levels), 2, buckets), np.int64)
+        free = np.empty(len(point) + 1, np.int64)
         count, restless = nominate(variables, point, sums[0], levels, nominees, free)
-        values = sums[0, point[np.concatenate([nominees.ravel(), free[:count]])]]
-        magnitude = sums[1, point[chosen]].max(initial=0)
+        values = sums[0, point[np.concatenate([nominees.ravel(), free[:count], asked])]]
+        magnitude = sums[1, point[moved]].max(initial=0)
         survey = Survey(nominees, free[:count].astype(np.int32), values, restless, magnitude)
-        return survey, self._X[targets[point[nominees[nominees >= 0]]]]
-
-    def collect(self, S: Matrix, coef: Array, chosen: Array, beta: Array) -> Array:
-        self._move(S, coef, chosen, beta)
-        return self._active.sums
+        needed = np.concatenate([nominees[nominees >= 0], asked])
+        needed = needed[variables.beta[needed] == 0]  # The others are in the ledger.
+        return survey, needed, self._X[targets[point[needed]]]

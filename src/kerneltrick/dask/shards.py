@@ -9,13 +9,15 @@ import numpy as np
 from distributed import Client, Future
 
 from kerneltrick.dask.cluster import Actors, Result, release, submit, surviving
+from kerneltrick.dask.ledger import Ledger, stacked
 from kerneltrick.dask.partitions import Partitions
-from kerneltrick.dask.shard import Recipe, Shard, stacked
-from kerneltrick.runtime.arrays import Array, Matrix, offsets_of
+from kerneltrick.dask.shard import Recipe, Shard, Sources
+from kerneltrick.runtime.arrays import Array, Matrix, offsets_of, spans
 
 _STRIPES = 8
 """For each worker, so that rows sorted by class or by place still spread evenly."""
 _CENSUS_SECONDS = 5.0
+_FETCHED_ROWS = 2**15
 
 
 class Shards:
@@ -26,7 +28,8 @@ class Shards:
         self._actors: Actors | None = None
         self._recipes: dict[int, Recipe] = {}
         self._whole: dict[Any, Future] = {}
-        self._known: list[tuple[Array, Matrix]] = []
+        self._recent: list[tuple[Array, Matrix]] = []
+        self._ledger, self._entry = Ledger(), np.empty(0, np.int64)
         self._is_placed, self._last_census = False, time.monotonic()
 
     def _place(self) -> None:
@@ -51,6 +54,9 @@ class Shards:
         }
         self._actors = Actors(self.client, Shard, arguments)
         self._recipes, self._is_placed, self.generation = {}, True, self.generation + 1
+        self._told = [0] * self.count
+        """How much of the ledger each shard has."""
+        self._entry = self._entry if len(self._entry) else np.full(count, -1)
 
     def surviving(self, attempt: Callable[[], Result], may_grow: bool = True) -> Result:
         """Run `attempt`, again if a worker is lost. Workers that have joined get a share too."""
@@ -95,11 +101,40 @@ class Shards:
 
     def remember(self, rows: Array, X: Matrix) -> None:
         """Rows that are likely to be wanted. Only the last two lots are kept."""
-        self._known = [(rows, X), *self._known[:1]]
+        if len(rows):
+            self._recent = [(rows, X), *self._recent[:1]]
+
+    def enter(self, rows: Array) -> Array:
+        """Each row's place in the ledger, which now has them all."""
+        new = np.unique(rows[self._entry[rows] < 0])
+        for span in spans(len(new), _FETCHED_ROWS):
+            X, first = self.take(new[span]), len(self._ledger)
+            self._ledger.append(X)
+            self._entry[new[span]] = np.arange(first, len(self._ledger))
+        return self._entry[rows].astype(np.int32)
+
+    def call_with_sources(
+        self, method: str, entries: Array, coef: Array, arguments: Mapping[int, Sequence[Any]]
+    ) -> list[Any]:
+        size, calls = len(self._ledger), {}
+        starts = {self._told[k] for k in arguments} - {size}
+        news = {start: self._ledger[np.arange(start, size)] for start in starts}
+        for k, own in arguments.items():
+            calls[k] = Sources(news.get(self._told[k]), entries, coef), *own
+            self._told[k] = size
+        return self.call(method, calls)
+
+    def forget(self) -> None:
+        """Empty the ledger, whose rows another kernel may not need."""
+        if len(self._ledger):
+            self.surviving(lambda: self.call("forget", dict.fromkeys(range(self.count), ())))
+            self._ledger, self._told, self._entry[:] = Ledger(), [0] * self.count, -1
 
     def take(self, rows: Array) -> Matrix:
-        parts, places, missing = [], [], np.arange(len(rows))
-        for known, X in self._known:
+        entries = self._entry[rows]
+        places, missing = [np.flatnonzero(entries >= 0)], np.flatnonzero(entries < 0)
+        parts = [self._ledger[entries[places[0]]]] if len(places[0]) else []
+        for known, X in self._recent if len(missing) else ():
             order = known.argsort()
             at = order[known.searchsorted(rows[missing], sorter=order) % len(known)]
             is_there = known[at] == rows[missing]

@@ -34,8 +34,10 @@ class ActiveSet:
         self.magnitude = 0.0
         """The largest among the variables of the last move, as of the last selection."""
 
-    def select(self, previous: Array, fresh: int, kept: int, levels: Array) -> Selection:
-        """After this, `sums[0]` is current at least for the variables chosen."""
+    def select(
+        self, previous: Array, fresh: int, kept: int, levels: Array, asked: Array
+    ) -> Selection:
+        """After this, `sums[0]` is current at least for the variables chosen or `asked` for."""
         variables, point, _, sums = self._active
         return select(variables, point, sums[0], previous, fresh, kept, levels)
 
@@ -56,7 +58,7 @@ class Survey(NamedTuple):
     """As `selection.nominate` gives them."""
     free: Array
     values: Array
-    """Kβ at the flattened nominees, and then at the free variables."""
+    """Kβ at the flattened nominees, the free variables, and those asked for."""
     restless: int
     magnitude: float
 
@@ -68,7 +70,9 @@ class RemoteActiveSet(ActiveSet, ABC):
     _pending = _STILL
 
     @abstractmethod
-    def _survey(self, chosen: Array, change: Array, buckets: int, levels: Array) -> Survey:
+    def _survey(
+        self, chosen: Array, change: Array, buckets: int, levels: Array, asked: Array
+    ) -> Survey:
         """Make the move, and report."""
 
     @abstractmethod
@@ -78,11 +82,13 @@ class RemoteActiveSet(ActiveSet, ABC):
     def move(self, chosen: Array, change: Array) -> None:
         self._pending = chosen, change
 
-    def select(self, previous: Array, fresh: int, kept: int, levels: Array) -> Selection:
-        survey = self._survey(*self._pending, bucket_count(fresh, len(levels)), levels)
+    def select(
+        self, previous: Array, fresh: int, kept: int, levels: Array, asked: Array
+    ) -> Selection:
+        survey = self._survey(*self._pending, bucket_count(fresh, len(levels)), levels, asked)
         self._pending, self.magnitude = self._STILL, survey.magnitude
         variables, point, _, sums = self._active
-        known = np.concatenate([survey.nominees.ravel(), survey.free])
+        known = np.concatenate([survey.nominees.ravel(), survey.free, asked])
         known, values = known[known >= 0], survey.values[known >= 0]
         g = np.empty(len(point))
         sums[0, point[known]], g[known] = values, variables.linear[known] - values

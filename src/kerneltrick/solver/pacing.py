@@ -6,6 +6,8 @@ from kerneltrick.runtime.arrays import Array
 
 _FRESH, _KEPT, _WINDOW = 1024, 2048, 768
 _REDUCTION = 0.2
+_ANCHORS, _CROWD = 768, 8000
+"""Variables that anchor a working set of overlapping violators, if so many are active."""
 _NEWTON_FREE = 600
 """With more free variables than this, Newton's method beats SMO only on the flattest problems."""
 _STIFF_STEPS, _STIFF_LENGTH = 4, 400
@@ -22,13 +24,13 @@ class Pacing:
 
     def __init__(self, is_in_spatial_order: bool) -> None:
         self._is_in_spatial_order = is_in_spatial_order
-        self._window_start = 0
+        self._window_start = self._turn = 0
         self.is_stiff = False
         """Whether SMO has been seen to crawl."""
         self._overlap = False
         """Whether violators are so alike that a few steps settle them all, and unsettle others.
 
-        Free variables in the working set then hold the rest of the function in place.
+        Free variables in the working set, or failing those any, then hold the rest in place.
         """
         self.restart(0)
 
@@ -47,6 +49,14 @@ class Pacing:
             return previous
         self._window_start = (self._window_start + self._window) % self._count
         return np.roll(np.arange(self._count), -self._window_start)
+
+    def bystanders(self) -> Array:
+        """Variables to add to the next working set, spread evenly and different every time."""
+        wanted = _ANCHORS - self.free if self._overlap and not self.is_stiff else 0
+        if wanted <= 0 or self._count < _CROWD:
+            return np.empty(0, np.int64)
+        self._turn += 1
+        return np.arange(self._turn % (self._count // wanted), self._count, self._count // wanted)
 
     def see_free(self, free: int) -> None:
         self.free = free
@@ -70,6 +80,6 @@ class Pacing:
         one means directions of almost no curvature.
         """
         self._interacts = steps > 0.7 * size
-        self._overlap |= not self.kept and steps < 0.2 * size
+        self._overlap |= steps < 0.2 * size and (not self.kept or free < _ANCHORS / 2)
         self._is_flat = bool(length > _STIFF_LENGTH * max(1, 2.4 * free / _NEWTON_FREE) ** 2)
         self.is_stiff |= self._is_flat and steps > _STIFF_STEPS * size

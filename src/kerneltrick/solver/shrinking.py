@@ -133,7 +133,8 @@ class ShrinkingDescent(Descent):
         while True:
             stop_if_cancelled()
             sizes = pacing.preferred(chosen), pacing.fresh, pacing.kept
-            chosen, violation, free, restless = keeper.select(*sizes, search.levels)
+            bystanders = pacing.bystanders()
+            chosen, violation, free, restless = keeper.select(*sizes, search.levels, bystanders)
             pacing.see_free(free)
             ending, goal = search.judge(violation, keeper.magnitude, enough)
             if ending:
@@ -146,6 +147,8 @@ class ShrinkingDescent(Descent):
                 chosen, tol = np.arange(count), goal
             elif count <= 1.25 * len(chosen):
                 chosen, tol = np.arange(count), max(goal, violation / 100)
+            elif len(bystanders):
+                chosen = np.union1d(chosen, bystanders)
             if len(chosen) == count:
                 keeper.gather()
             change = self._improve(part, point, sums[0], chosen, tol)
