@@ -4,6 +4,8 @@ import matplotlib
 import pytest
 from matplotlib import pyplot
 
+collect_ignore = ["reference.md"]  # Its examples run where they are written.
+
 
 @pytest.fixture(autouse=True)
 def _scratch(tmp_path, monkeypatch):

@@ -8,7 +8,6 @@ import subprocess
 import sys
 import threading
 import time
-import tracemalloc
 
 import dask.array as da
 import dask.dataframe as dd
@@ -27,6 +26,7 @@ import kerneltrick.dask as cluster_svm
 from kerneltrick import kernels
 from kerneltrick.dask import rows as cluster_rows
 from kerneltrick.dask.cluster import Actors
+from kerneltrick.dask.shards import Shards
 from kerneltrick.solver import active
 from kerneltrick.tuning.scoring import CrossValidation
 from tests.problems import ESTIMATORS, assert_exact, blobs, sparse_task, task, values
@@ -131,21 +131,24 @@ def test_pairs_and_their_folds_are_tasks(client, calls):
     assert_allclose(model.predict_proba(X), expected, atol=0.05)
 
 
-def test_the_driver_never_holds_x(client):
+def test_the_driver_never_holds_x(client, monkeypatch):
     def block(k):
-        X, y = blobs(3000, 200, sep=0.6)
+        X, y = blobs(3000, 20, sep=1)
         return np.c_[X + k * 1e-3, y]
 
     table = da.map_blocks(
-        block, da.arange(20, chunks=1), chunks=(3000, 201), new_axis=1, dtype=float
+        block, da.arange(20, chunks=1), chunks=(3000, 21), new_axis=1, dtype=float
     )
-    model = cluster_svm.SVC(client=client).fit(table[:3000, :-1], table[:3000, -1])
-    tracemalloc.start()
-    model.fit(table[:, :-1], table[:, -1])
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert model.solve_report_.converged
-    assert peak < 0.6 * table.nbytes
+    held, take = [], Shards.take
+
+    def counted(shards, rows):
+        held.append(len(rows) + len(shards._ledger) + sum(len(lot) for lot, _ in shards._recent))
+        return take(shards, rows)
+
+    monkeypatch.setattr(Shards, "take", counted)
+    monkeypatch.setattr(da.Array, "compute", None)
+    assert cluster_svm.SVC(client=client).fit(table[:, :-1], table[:, -1]).solve_report_.converged
+    assert 0 < max(held) < len(table) / 4
 
 
 @pytest.mark.parametrize("classes", [2, 4])

@@ -1,5 +1,6 @@
 """An accelerator: its array library, its memory, and copies to and from it."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -73,6 +74,8 @@ def open_device(megabytes: float | None) -> Device:
     with needs_extra("cuda"):
         import cupy
         from array_api_compat import cupy as xp
+    if os.environ.get("CUPY_TF32", "0") not in ("", "0"):
+        raise ValueError("CUPY_TF32 rounds too coarsely for an exact fit. Unset it.")
     try:
         handle = cupy.cuda.Device()
         free = handle.mem_info[0] + cupy.get_default_memory_pool().free_bytes()
