@@ -3,7 +3,8 @@
 import inspect
 from pathlib import Path
 
-from docstring_parser import DocstringExample, DocstringParam, DocstringStyle, parse
+from docstring_parser import DocstringParam, DocstringStyle, parse
+from docstring_parser.common import DocstringExample
 
 import kerneltrick
 import kerneltrick.dask
@@ -13,8 +14,9 @@ PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """\
 # API reference
 
-`python docs/build_reference.py` writes this page from the docstrings, whose examples the tests run. The
-estimators also have scikit-learn's `get_params`, `set_params` and `score`. For the commands, see `--help`.
+`python docs/build_reference.py` writes this page from the docstrings, whose examples the tests run.
+The estimators also have scikit-learn's `get_params`, `set_params` and `score`. For the commands,
+see their `--help`.
 """
 LABELS = {
     "param": "Parameters",
