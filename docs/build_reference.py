@@ -24,6 +24,9 @@ LABELS = {
     "returns": "Returns",
     "raises": "Raises",
 }
+INTERNAL = {"between", "bound", "combine", "embed", "falloff", "formula", "is_plain", "outputs"}
+INTERNAL |= {"rounding_error", "smoothness", "strings", "validate", "values", "set_params"}
+"""These serve the package's other layers, and may change."""
 
 
 def is_ours(thing):
@@ -51,6 +54,7 @@ def members(kind, described):
         if (
             is_public
             and function.__doc__
+            and name not in INTERNAL
             and not name.startswith("set_")
             and function not in described
         ):
