@@ -26,7 +26,7 @@ def _gamma(model, X, weight):
         variance = (share @ X.multiply(X)).sum() - (share @ X).sum() ** 2
     else:
         variance = (share @ (X - (share @ X).sum()) ** 2).sum()
-    return 1 / (X.shape[1] * variance) if np.ptp(dense(X[:100])) else 1.0
+    return 1 / (X.shape[1] * variance) if np.ptp(dense(X[np.flatnonzero(weight)[:1000]])) else 1.0
 
 
 def kernel_of(model, X, weight):
@@ -36,8 +36,10 @@ def kernel_of(model, X, weight):
     gamma = _gamma(model, X, weight)
 
     def gaussian(A, B):
-        if not sparse.issparse(A) and A.shape[0] * B.size < 1e8:
-            return np.exp(-gamma * cdist(A, B, "sqeuclidean"))
+        if not sparse.issparse(A):
+            if A.shape[0] * B.size < 1e8:
+                return np.exp(-gamma * cdist(A, B, "sqeuclidean"))
+            A, B = A - B[0], B - B[0]  # A far-off origin would cancel below.
         a, b = (
             dense((M.multiply(M) if sparse.issparse(M) else M * M).sum(1)).ravel() for M in (A, B)
         )
@@ -73,8 +75,8 @@ def _violation(g, beta, lower, upper):
     return g[can_rise].max(initial=-np.inf) - g[can_fall].min(initial=np.inf)
 
 
-def _check_sum(beta, total):
-    assert abs(beta.sum() - total) <= 1e-8 * max(abs(beta).sum(), total), "Σβ is wrong"
+def _check_sum(beta, total, rounding=0.0):
+    assert abs(beta.sum() - total) <= 1e-8 * max(abs(beta).sum(), total) + rounding, "Σβ is wrong"
 
 
 def _pair_violations(model, kernel, X, y, weight):
@@ -116,7 +118,8 @@ def _row_violations(model, kernel, X, y, weight):
             _check_sum(beta, model.nu * box.sum())
             yield _violation(-sums, beta, zero, box)
             continue
-        _check_sum(beta, 0)
+        # Each β of a ν-regressor is a difference of two multipliers, which add up to this.
+        _check_sum(beta, 0, 1e-14 * model.nu * box.sum() if hasattr(model, "nu") else 0)
         g = np.reshape(y, (len(weight), -1))[rows, target] - sums
         above, below = np.maximum(beta, 0), np.minimum(beta, 0)
         if hasattr(model, "nu") and abs(beta).sum() > model.nu * box.sum() * (1 - 1e-8):
