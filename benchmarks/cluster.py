@@ -45,7 +45,7 @@ def metered_fit(model, X, y):
 
 
 def on_workers(count, X, y):
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(n_workers=count, silence_logs=60, **options) as local,
         Client(local) as client,

@@ -67,7 +67,7 @@ def jobs(rows):
         kernels.RationalQuadratic(5),
         kernels.Cosine(),
         kernels.ChiSquared(0.05),
-        kernels.HistogramIntersection() * 0.1,
+        0.1 * kernels.HistogramIntersection(),
         kernels.Tanimoto(),
         kernels.Gaussian(4) + kernels.Laplacian(0.1).on(slice(12)),
     ):
@@ -97,7 +97,7 @@ def jobs(rows):
     yield "files: read_libsvm_model", partial(kt.io.read_libsvm_model, "model")
     yield "files: write_libsvm", partial(kt.io.write_libsvm, X, y, "rows")
     yield "files: read_libsvm", partial(kt.io.read_libsvm, "rows")
-    yield "files: kt-svm-scale", command("kt-svm-scale", "rows")
+    yield "files: kt-svm-scale", command("kt-svm-scale", "-l", "0", "rows")
     yield "files: kt-svm-train", command("kt-svm-train", "rows", "model")
     yield "files: kt-svm-predict", command("kt-svm-predict", "rows", "model", "out")
     frame.assign(y=y).to_csv("table.csv", index=False)

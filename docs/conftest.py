@@ -1,10 +1,14 @@
 """The pages' code runs in a scratch folder, with no window, and leaves no figure open."""
 
+import importlib.util
+
 import matplotlib
 import pytest
 from matplotlib import pyplot
 
 collect_ignore = ["reference.md"]  # Its examples run where they are written.
+if not importlib.util.find_spec("onnxruntime"):  # It lags behind new Pythons.
+    collect_ignore.append("onnx.md")
 
 
 @pytest.fixture(autouse=True)

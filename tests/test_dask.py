@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -35,7 +36,7 @@ from tests.tables import command, fit, orchards
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 60}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 60}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
@@ -308,3 +309,23 @@ def test_errors_name_their_cause(client):
     ):
         with pytest.raises(ValueError, match=message):
             cluster_svm.SVC(**{"client": client} | options).fit(rows, labels)
+
+
+def test_rows_and_labels_stay_matched_or_are_refused(client):
+    X, y = blobs(400, 2, sep=4)
+    frame = pd.DataFrame(X, columns=["a", "b"]).assign(y=y)
+    mixed = dd.from_pandas(frame, 2).map_partitions(lambda part: part.sample(frac=1), meta=frame)
+    model = cluster_svm.SVC(client=client).fit(mixed[["a", "b"]], mixed.y)
+    assert model.score(mixed[["a", "b"]], mixed.y) > 0.95
+    with pytest.raises(ValueError, match="persist"):
+        model.fit(mixed[["a", "b"]].values, mixed.y.values)
+    parts = [dask.delayed(frame[:200][["a", "b"]]), dask.delayed(frame[200:][["b", "a"]])]
+    with pytest.raises(ValueError, match="differ in their columns"):
+        model.fit(dd.from_delayed(parts, frame[["a", "b"]], verify_meta=False), y)
+
+
+def test_a_worker_killed_during_placement(client, monkeypatch):
+    (X, y), (kill, is_dead) = blobs(1500), worker_killer(client)
+    at_call(monkeypatch, Actors, "_locate", 1, kill)
+    assert_as_in_process(kerneltrick.SVC(), client, X, y)
+    assert is_dead()

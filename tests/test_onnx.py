@@ -6,7 +6,6 @@ import sys
 
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -21,6 +20,7 @@ from kerneltrick.io import onnx_graph
 from kerneltrick.kernels import Gaussian, Laplacian, Linear, Matern, Polynomial, RationalQuadratic
 from tests.problems import ESTIMATORS, blobs, sparse_task, task
 
+onnxruntime = pytest.importorskip("onnxruntime")
 METHODS = {
     "label": "predict",
     "variable": "predict",

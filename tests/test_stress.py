@@ -50,13 +50,13 @@ import numpy as np, psutil
 from kerneltrick import SVC
 from kerneltrick.runtime import memory
 rng, process = np.random.default_rng(0), psutil.Process()
-X, y = rng.normal(size=(12_000, 150)), rng.integers(2, size=12_000)
+X, y = rng.normal(size=(8000, 400)), rng.integers(2, size=8000)
 model = SVC().fit(X[:3000], y[:3000])
 memory._automatic.cache_clear()
-process.rlimit(psutil.RLIMIT_AS, (process.memory_info().vms + 450 * 2**20, -1))
+process.rlimit(psutil.RLIMIT_AS, (process.memory_info().vms + 400 * 2**20, -1))
 print(model.fit(X, y).solve_report_.status)
 try:
-    model.set_params(cache_size=2000).fit(X, y)
+    model.fit(np.broadcast_to(X[0], (10**6, 400)), np.arange(10**6) % 2)
 except MemoryError:
     print(model.shape_fit_, len(model.predict(X[:5])))
 """
@@ -66,5 +66,5 @@ except MemoryError:
 def test_a_memory_cap_shrinks_the_cache_or_gives_an_error_that_leaves_the_model():
     assert (
         subprocess.check_output([sys.executable, "-c", CAPPED], text=True)
-        == "converged\n(12000, 150) 5\n"
+        == "converged\n(8000, 400) 5\n"
     )

@@ -271,3 +271,39 @@ def test_models_saved_from_python():
     assert score["value"] == model.score(frame[["height"]], frame.fruit)
     assert command("inspect", "model.ktm", "--json").facts["estimator"] == "NuSVC"
     assert "cannot fill gaps" in command("predict", "model.ktm", "new.csv").error
+
+
+def test_copies_of_rows_and_of_the_target_give_nothing_away():
+    rng = np.random.default_rng(0)
+    noise = pd.DataFrame(rng.normal(size=(100, 3))).add_prefix("x").assign(y=np.arange(100) % 2)
+    table = saved(pd.concat([noise.assign(again=noise.y)] * 3))
+    facts = command("fit", table, "--target", "y", "-C", 100, "--gamma", 100, "--json").facts
+    assert facts["score"]["value"] < 0.65
+    assert facts["columns"][-1] == {"name": "again", "type": "copy", "used": False}
+
+
+def test_codes_years_and_truth_values():
+    kind = np.arange(60) % 3
+    codes, flags = np.array(["02110", "00501", "10001"])[kind], np.arange(60) % 2 == 0
+    table = saved(pd.DataFrame({"zip": codes, "year": range(1950, 2010), "flag": flags, "y": kind}))
+    types = [column["type"] for column in fit(table, target="y").facts["columns"]]
+    assert types == ["category", "number", "category"]
+    expected, frame = command("predict", "model.ktm", table).frame, pd.read_csv(table)
+    probabilities = kerneltrick.load("model.ktm").predict_proba(frame.astype(int))
+    assert_allclose(probabilities, expected.iloc[:, 1:], atol=1e-8)
+
+
+def test_one_row_is_read_as_the_training_table_was():
+    rows = [
+        f'{("poor", "average", "good")[k % 3]},"{k / 8:g}",{k % 2}'.replace(".", ",")
+        for k in range(40)
+    ]
+    Path("train.csv").write_text("\n".join(["grade,x,y", *rows]))
+    fit("train.csv", target="y")
+    expected = command("predict", "model.ktm", "train.csv").frame.iloc[10]
+    Path("new.csv").write_text("grade\tx\naverage\t1,250\n")
+    assert list(command("predict", "model.ktm", "new.csv").frame.iloc[0]) == list(expected)
+    Path("new.csv").write_text('grade,x\ngood,"1,250"\n')
+    assert "--decimal" in command("predict", "model.ktm", "new.csv").error
+    Path("new.csv").write_text("grade,x\ngood,1\n,\npoor,2\n,\n")
+    assert "Blank rows are left out: 1." in command("predict", "model.ktm", "new.csv").err

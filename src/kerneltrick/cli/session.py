@@ -15,6 +15,7 @@ from kerneltrick.io.models import load
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.tables.model import TableModel
 from kerneltrick.tables.reading import Reading, read_batches
+from kerneltrick.tables.spelling import category_key
 from kerneltrick.tables.table import Table
 from kerneltrick.tables.unseen import Unseen
 
@@ -52,10 +53,11 @@ def table_model(options: Namespace) -> TableModel:
 
 def _batches(options: Namespace, model: TableModel) -> Iterator[Table]:
     names = [column.name for column in model.schema.columns] if model.schema.has_header else []
+    words = {category_key(text) for column in model.schema.used for text in column.categories}
     with tqdm(
         unit=" rows", unit_scale=True, delay=2, leave=False, disable=options.quiet or None
     ) as bar:
-        for table in read_batches(options.table, given(Reading, options), names):
+        for table in read_batches(options.table, given(Reading, options), names, words):
             yield table
             bar.update(len(table.rows))
 

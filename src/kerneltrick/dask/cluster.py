@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import cloudpickle
-from distributed import Client, Future, get_client, get_worker
+from distributed import Client, Future, KilledWorker, get_client, get_worker
 from distributed.actor import ProxyRPC
 
 from kerneltrick.runtime.threads import cancelled_when
@@ -54,7 +54,8 @@ def surviving(attempt: Callable[[], Result], recover: Callable[[], object]) -> R
             recover()
             time.sleep(2 * _PATIENCE)  # Let the scheduler notice.
     raise RuntimeError(
-        f"Workers were lost {_ATTEMPTS} times at the same step. They may be running out of memory."
+        f"Workers or their data were lost {_ATTEMPTS} times at the same step. They may be running "
+        "out of memory, or X may rest on scattered data, which Dask cannot make again."
     ) from cause
 
 
@@ -156,10 +157,11 @@ class Actors:
 
     def _locate(self) -> None:
         with noticing_losses(self._client):
-            errors = [future.exception() for future in self._futures]
-        if error := next(filter(None, errors), None):
-            raise WorkerLost from error
-        homes = self._client.who_has(self._futures)
+            for error in filter(None, (future.exception() for future in self._futures)):
+                if isinstance(error, KilledWorker | OSError | RuntimeError):
+                    raise WorkerLost(str(error)) from error
+                raise error
+            homes = self._client.who_has(self._futures)
         self._addresses = [next(iter(homes[future.key]), None) for future in self._futures]
         if None in self._addresses:
             raise WorkerLost

@@ -13,6 +13,7 @@ from distributed import Client
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from kerneltrick.dask.cluster import connected
 from kerneltrick.dask.partitions import Partitions
@@ -54,16 +55,13 @@ def _checked(template: Any, X: Any) -> Matrix:
 
 def _lazy_method(plain: type, name: str) -> Any:
     def method(self: Any, X: Any) -> Any:
-        if not dask.is_dask_collection(X):
+        if not (dask.is_dask_collection(X) or isinstance(X, ClusterRows)):
             return getattr(plain, name)(self, X)
-        model = self._ordinary()
-        model = model._best() if isinstance(model, searches.BaseSearch) else model
-        model = copy.copy(model).set_params(n_jobs=1)  # Dask runs a task on each thread.
-        result = lazily(model, name, X)
-        if not self._is_eager:
-            return result
-        with connected(self.client) as client:
-            return client.compute(result, sync=True)
+        check_is_fitted(self)
+        model = getattr(self, "best_estimator_", self)._ordinary()
+        if isinstance(X, ClusterRows):
+            return X.predicted(model, name)
+        return lazily(model.set_params(n_jobs=1), name, X)  # Dask runs a task on each thread.
 
     functools.update_wrapper(method, getattr(plain, name))
     return available_if(lambda self: hasattr(super(OnCluster, self), name))(method)
@@ -72,8 +70,8 @@ def _lazy_method(plain: type, name: str) -> Any:
 class OnCluster:
     _plain: Any
     """The class that this one extends."""
-    _is_eager = False
     client: Any
+    __sklearn_is_fitted__: Callable[[], bool]
 
     def __init_subclass__(cls) -> None:
         if cls.__module__ != __name__ or len(cls.__bases__) < 2:
@@ -101,9 +99,7 @@ class OnCluster:
     def _ordinary(self) -> Any:
         """The same parameters and fitted state, without Dask."""
         model = object.__new__(self._plain)
-        vars(model).update(
-            {k: v for k, v in vars(self).items() if k not in ("client", "_is_eager")}
-        )
+        vars(model).update({k: v for k, v in vars(self).items() if k != "client"})
         if "best_estimator_" in vars(self):
             model.best_estimator_ = model.best_estimator_._ordinary()
         return model
@@ -115,7 +111,7 @@ class OnCluster:
         return other
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        if vars(self).keys() & {"best_estimator_", "_fitted_machine"}:
+        if self.__sklearn_is_fitted__():
             return copy.copy, (self._ordinary(),)
         address = self.client.scheduler.address if isinstance(self.client, Client) else self.client
         return object.__new__, (type(self),), {**vars(self), "client": address}
@@ -124,14 +120,11 @@ class OnCluster:
 def _eager_score(plain: Any) -> Callable[..., float]:
     @functools.wraps(plain.score)
     def score(self: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        eager = copy.copy(self)
-        if "best_estimator_" in vars(self):
-            eager.best_estimator_ = copy.copy(self.best_estimator_)
-        getattr(eager, "best_estimator_", eager)._is_eager = True
-        if any(map(dask.is_dask_collection, (y, sample_weight))):
-            with connected(self.client) as client:
-                y, sample_weight = dask.compute(y, sample_weight, scheduler=client, traverse=False)
-        return plain.score(eager, X, y, sample_weight)
+        if not any(map(dask.is_dask_collection, (X, y, sample_weight))):
+            return plain.score(self, X, y, sample_weight)
+        check_is_fitted(self)
+        with getattr(self, "best_estimator_", self)._placed(X, y, sample_weight) as placed:
+            return plain.score(self, *placed)
 
     return score
 

@@ -75,6 +75,11 @@ class Partitions:
                 "A worker was lost, and X came out differently when Dask computed it again. Make "
                 "it deterministic, or write it to storage first."
             )
+        names = [list(getattr(s.first_row, "columns", ())) for s in summaries if s.rows]
+        if other := next((each for each in names if each != names[0]), None):
+            raise ValueError(
+                f"The partitions of X differ in their columns: {names[0]} and {other}."
+            )
         self.summaries = summaries
 
     def _computed(self) -> tuple[list[Summary], Any]:
@@ -85,15 +90,25 @@ class Partitions:
             dask.delayed(_summary)(part, dask.delayed(first_row)(block))
             for part, block in zip(parts, blocks, strict=True)
         ]
-        # One graph, so that X and its labels come from the same run of whatever makes them.
+        # One graph, so that frames come from the same run of whatever makes them.
         lazy = [_blocks(label) for label in self._labels if dask.is_dask_collection(label)]
+        # Arrays have been optimised apart, so theirs must give the same rows in every run.
+        has_arrays = any(hasattr(each, "numblocks") for each in (self._X, *self._labels))
+        trial = self._client.compute(dask.delayed(list)(lazy), sync=True) if has_arrays else None
         rest = dask.delayed(tuple)([summaries, lazy])
         *self.futures, future = self._client.compute([*parts, rest], optimize_graph=False)
         try:
             summaries, computed = future.result()
         finally:
             future.release()
-        pending = (np.concatenate(blocks) for blocks in computed)
+        joined = list(map(np.concatenate, computed))
+        for first, second in zip(trial or (), joined, strict=False):
+            if joblib.hash(np.concatenate(first)) != joblib.hash(second):
+                raise ValueError(
+                    "y comes out in another order each time that Dask computes it, so it may not "
+                    "match X. Call persist() on the table that both come from."
+                )
+        pending = iter(joined)
         return summaries, [next(pending) if dask.is_dask_collection(x) else x for x in self._labels]
 
     def _scattered(self) -> tuple[list[Summary], Any]:

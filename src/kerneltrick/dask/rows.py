@@ -51,6 +51,10 @@ def _shift(X: Matrix, recipe: Recipe) -> Array:
     return recipe.features(X) @ recipe.origin
 
 
+def _predicted(X: Matrix, first_row: Any, model: Any, method: str) -> Array:
+    return getattr(model, method)(named_like(first_row, X))
+
+
 def _solve(
     X: Matrix, recipe: Recipe, family: list[Problems], settings: Settings, deadline: Deadline
 ) -> list[Solutions]:
@@ -81,6 +85,9 @@ class ClusterRows(RemoteRows):
 
     def for_predicting(self, rows: Array) -> Any:
         return named_like(self.first_row, self[rows])
+
+    def predicted(self, model: Any, method: str) -> Array:
+        return self.shards.by_row(_predicted, self.first_row, model, method)
 
     def validate(self, kernel: Kernel) -> None:
         if not all(self.shards.each(_validate, kernel)):

@@ -30,11 +30,14 @@ class Shards:
         self._whole: dict[Any, Future] = {}
         self._recent: list[tuple[Array, Matrix]] = []
         self._ledger, self._entry = Ledger(), np.empty(0, np.int64)
-        self._is_placed, self._last_census = False, time.monotonic()
+        self._is_placed = self._has_partitions = False
+        self._last_census = time.monotonic()
 
     def _place(self) -> None:
-        self.close()
-        self.partitions.place()
+        self._dismiss()
+        if not self._has_partitions:
+            self.partitions.place()
+            self._has_partitions = True
         self.client.wait_for_workers(1)
         self.threads = self.client.nthreads()
         """Of each worker."""
@@ -74,7 +77,7 @@ class Shards:
             return attempt()
 
         def recover() -> None:
-            self._is_placed = False
+            self._is_placed = self._has_partitions = False
 
         return surviving(placed_attempt, recover)
 
@@ -166,7 +169,7 @@ class Shards:
         return self.surviving(attempt)
 
     def by_row(self, function: Callable[..., Array], *arguments: Any) -> Array:
-        """As `each`, for a function that gives a number for each row."""
+        """As `each`, for a function that gives a result for each row."""
         values = np.concatenate(self.each(function, *arguments))
         values[np.concatenate(list(self._owned.values()))] = values.copy()
         return values
@@ -178,8 +181,11 @@ class Shards:
             self._whole[prepare] = prepare(rows) if prepare else rows
         return self._whole[prepare]
 
-    def close(self) -> None:
+    def _dismiss(self) -> None:
         release([self._whole.pop(key) for key in list(self._whole)])
         if self._actors:
             self._actors.close()
+
+    def close(self) -> None:
+        self._dismiss()
         self.partitions.close()

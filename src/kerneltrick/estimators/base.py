@@ -48,9 +48,12 @@ class StoresParameters(BaseEstimator):
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fitted_machine" in vars(self) or "best_estimator_" in vars(self)
+
     def __getstate__(self) -> dict[str, Any]:
         """A fitted model travels as one for the CPU, so that it predicts on any machine."""
-        is_fitted = vars(self).keys() & {"_fitted_machine", "best_estimator_"}
+        is_fitted = self.__sklearn_is_fitted__()
         return {**super().__getstate__(), **({"device": "cpu"} if is_fitted else {})}
 
     def __copy__(self) -> Self:
@@ -101,9 +104,6 @@ class BaseSVM(StoresParameters, ABC):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = self.kernel != "precomputed"
         return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_fitted_machine" in vars(self)
 
     @abstractmethod
     def _formulation(self) -> Formulation: ...

@@ -1,4 +1,4 @@
-"""A file from which a killed fit resumes. It only gives a start, so it cannot change a result."""
+"""A file from which a killed fit resumes. The result is as exact as without one."""
 
 import os
 import re
@@ -22,7 +22,7 @@ _HASHED_ROWS = 2**14
 _FREE_TO_CHANGE = {
     *("tol", "max_iter", "time_limit", "shrinking", "cache_size", "warm_start", "verbose"),
     *("n_jobs", "device", "client", "checkpoint", "decision_function_shape", "break_ties"),
-    *("cv", "random_state"),  # The splits stand in for these.
+    *("cv", "random_state"),
 }
 
 
@@ -45,17 +45,21 @@ def _data_digest(data: Dataset, more: Any) -> str:
 
 
 class Checkpoint:
-    """`saved` is what an earlier fit of the same estimator, on the same data and `more`, left."""
+    """`saved` is what an earlier fit of the same estimator on the same data left.
 
-    def __init__(self, estimator: Any, data: Dataset, more: Any = None) -> None:
+    A search's scores also depend on its `splits`, and on how far each fit was taken.
+    """
+
+    def __init__(self, estimator: Any, data: Dataset, splits: Any = None) -> None:
         self._path, self.saved = estimator.checkpoint, None
         if self._path is None:
             return
         parameters = estimator.get_params(deep=False)
+        free = _FREE_TO_CHANGE - ({"tol", "random_state"} if splits else set())
         self._identity = {
             "estimator": type(estimator).__name__,
-            "data": _data_digest(data, more),
-            **{name: spelled(parameters[name]) for name in parameters.keys() - _FREE_TO_CHANGE},
+            "data": _data_digest(data, splits),
+            **{name: spelled(parameters[name]) for name in parameters.keys() - free},
         }
         if os.path.exists(self._path):
             self.saved = self._read()

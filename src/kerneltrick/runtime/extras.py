@@ -12,6 +12,5 @@ def needs_extra(extra: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
             f"This needs kerneltrick's extra {extra!r}, as {error.name} is not installed. In a "
-            f'clone of kerneltrick, run: pip install ".[{extra}]"',
-            name=error.name,
+            f'clone of kerneltrick, run: pip install ".[{extra}]"'
         ) from error

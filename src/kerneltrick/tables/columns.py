@@ -15,6 +15,8 @@ USED_KINDS = "number", "date", "category", "sparse"
 _MOSTLY = 0.9
 """With this share of numbers or dates, the other cells are mistakes, not signs of a category."""
 _FEW = 20
+_TRUTHS = ("true", "false"), ("1.", "0.")
+_CODE = re.compile(r"\s*0\d+\s*")
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^(index|row ?(id|no|number|names?)?|unnamed: 0)$)|[a-z]I[Dd]$"
 )
@@ -25,11 +27,12 @@ _WITH_UNIT = re.compile(r"[-+\d.,]+ ?([^\d\s.,]{1,8})")
 class Column:
     name: str
     kind: str
-    """One of `USED_KINDS`, or why it is not: identifier, free text, constant, group or ignored."""
+    """One of `USED_KINDS`, or else identifier, free text, constant, copy, group or ignored."""
     categories: list[str] = field(default_factory=list)
     """The commonest spelling of each. A gap is empty."""
     unit: str = ""
     day_first: bool | None = None
+    decimal: str | None = None
 
     @functools.cached_property
     def _codes(self) -> tuple[dict[str, int], dict[str, int]]:
@@ -38,6 +41,10 @@ class Column:
         # pandas reads `NA` as a gap, so a frame and its file may differ in just that.
         if gap := next((key for key in sorted(NUMERIC_GAPS) if key in alike and key), None):
             alike.setdefault("", alike[gap])
+        keys = alike.keys() - {""}
+        for known, others in _TRUTHS, _TRUTHS[::-1]:
+            if keys == set(known):
+                alike |= {other: alike[key] for key, other in zip(known, others, strict=True)}
         return exact, alike
 
     def values(self, table: Table, position: int) -> Matrix:
@@ -45,7 +52,9 @@ class Column:
         if self.kind == "sparse":
             return table.matrix
         if self.kind == "number":
-            return table.checked(position, table.numbers(position, self.unit), "a finite number.")
+            return table.checked(
+                position, table.numbers(position, self.unit, self.decimal), "a finite number."
+            )
         if self.kind == "date":
             return table.checked(position, table.days(position, self.day_first), "a date.")
         (codes, texts), (exact, alike) = table.texts(position), self._codes
@@ -75,7 +84,8 @@ def _numeric_kind(name: str, values: Array) -> str:
     if _ID_NAME.search(name):
         return "identifier" if distinct > min(_FEW, len(values) // 2) else "category"
     counts_rows = _FEW <= distinct == len(values) == np.ptp(known) + 1
-    return "identifier" if counts_rows else "number"
+    are_years = 1800 <= known.min() <= known.max() <= 2100
+    return "identifier" if counts_rows and not are_years else "number"
 
 
 def numeric(table: Table, position: int, is_certain: bool = False) -> Column | None:
@@ -100,33 +110,39 @@ def numeric(table: Table, position: int, is_certain: bool = False) -> Column | N
     is_rare = is_wrong.sum() <= max(1, (1 - _MOSTLY) * (len(known) + is_wrong.sum()))
     if is_wrong.any() and not (is_certain or (is_rare and len(np.unique(known)) > _FEW // 2)):
         return None
+    if table.cells[position].dtype == object:
+        column.decimal = table.decimal(position)
     advice = "as the rest of its column is. Correct it, or use --categorical or --ignore."
     table.checked(position, (values, is_wrong), f"a {column.kind}, {advice}")
     return column
 
 
-def inferred(table: Table, position: int) -> Column:
-    name = table.source.names[position]
-    if _ID_NAME.search(name) and table.numbers(position)[1].any():
-        column = None
-    elif column := numeric(table, position):
-        kind = _numeric_kind(name, column.values(table, position))
-        if kind != "category":
-            column.kind = (
-                column.kind
-                if kind == "number" or (column.kind, kind) == ("date", "identifier")
-                else kind
-            )
-            return column
+def _textual(table: Table, position: int) -> Column:
     column = categorical(table, position)
     codes, named = column.values(table, position), [text for text in column.categories if text]
     filled = int(np.count_nonzero(codes >= (len(named) < len(column.categories))))
     if len(column.categories) < 2:
-        return Column(name, "constant")
+        return Column(column.name, "constant")
     if len(named) > max(_FEW, filled // 2) or len(named) == len(codes):
         is_prose = np.mean([len(text.split()) for text in named[:1000]]) > 5
-        is_unique = len(named) > _MOSTLY * filled or _ID_NAME.search(name)
-        return Column(name, "identifier" if is_unique and not is_prose else "free text")
+        is_unique = len(named) > _MOSTLY * filled or _ID_NAME.search(column.name)
+        return Column(column.name, "identifier" if is_unique and not is_prose else "free text")
+    return column
+
+
+def inferred(table: Table, position: int) -> Column:
+    name = table.source.names[position]
+    is_label = _ID_NAME.search(name) and table.numbers(position)[1].any()
+    if is_label or not (column := numeric(table, position)):
+        return _textual(table, position)
+    kind = _numeric_kind(name, column.values(table, position))
+    has_codes = any(type(c) is str and _CODE.fullmatch(c) for c in table.cells[position][:2000])
+    if kind == "category" or has_codes:
+        textual = _textual(table, position)
+        if kind == "category" or textual.kind == "category":
+            return textual
+    if kind != "number" and (column.kind, kind) != ("date", "identifier"):
+        column.kind = kind
     return column
 
 

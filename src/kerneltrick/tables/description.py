@@ -16,6 +16,7 @@ _HEADINGS = {
     "identifier": "Left out as identifiers",
     "free text": "Left out as free text",
     "constant": "Left out as constant",
+    "copy": "Left out as the target",
     "ignored": "Left out as asked",
     "group": "Groups the folds",
 }

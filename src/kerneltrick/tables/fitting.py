@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.tables import importance
@@ -31,6 +32,24 @@ class Outcome:
     """For each column and repeat, the score that shuffling it costs."""
 
 
+def _copies(columns: list[Array]) -> Array | None:
+    """A group for each distinct row, if far more rows repeat than chance explains.
+
+    A copy in the training rows would otherwise give away the answer for a held-out row.
+    """
+    group, chance = np.zeros(count := len(columns[0]), np.int64), count**2 / 2
+    for values in columns:
+        codes = pd.factorize(values, use_na_sentinel=False)[0]
+        chance *= ((np.bincount(codes) / count) ** 2).sum()
+        group = pd.factorize(group * count + codes)[0]
+    distinct = int(group.max()) + 1
+    return (
+        group
+        if distinct >= LEAST_ROWS and count - distinct > max(10 * chance, count / 100)
+        else None
+    )
+
+
 def _examples(table: Table, schema: Schema, roles: Roles) -> Examples:
     source, positions = table.source, schema.positions(table)
     y, is_known = np.zeros(len(table.rows)), np.ones(len(table.rows), bool)
@@ -53,7 +72,12 @@ def _examples(table: Table, schema: Schema, roles: Roles) -> Examples:
         if len(np.unique(groups[is_known])) < 3:
             raise ValueError(f"--group needs at least 3 groups in {column.name!r}.")
     values = [column.values(table, positions[column.name]) for column in schema.used]
-    return Examples(values, y, groups).at(np.flatnonzero(is_known))
+    examples = Examples(values, y, groups).at(np.flatnonzero(is_known))
+    if groups is None and not schema.is_sparse and (copies := _copies(examples.values)) is not None:
+        count = len(copies) - int(copies.max()) - 1
+        source.remarks.append(f"Rows that repeat another stay in the same fold as it: {count:,}.")
+        return Examples(examples.values, examples.y, copies)
+    return examples
 
 
 def fit_table(

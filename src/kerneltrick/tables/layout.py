@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from kerneltrick.tables.spelling import NUMERIC_GAPS, cell_text, is_number, name_key
+from kerneltrick.tables.spelling import NUMERIC_GAPS, category_key, cell_text, is_number, name_key
 from kerneltrick.tables.table import Source, Table, distinct_names
 
 Row = tuple[int, list[str]]
@@ -69,6 +69,18 @@ class _Sample:
         return at
 
 
+def _without_blanks(rows: Iterable[Row], source: Source) -> Iterator[Row]:
+    """Rows of mere separators could be meant as gaps, so those between others are counted."""
+    inner, last = 0, None
+    for row in rows:
+        if row[1] and (row[1][0].strip() or "".join(row[1]).strip()):
+            inner, last = inner + (last or 0), 0
+            yield row
+        elif last is not None:
+            last += bool(row[1])
+    source.remarks += [f"Blank rows are left out: {inner:,}."] * bool(inner)
+
+
 def _without_totals(rows: Iterator[Row], sample: _Sample, source: Source) -> Iterator[Row]:
     if (last := next(rows, None)) is None:
         return
@@ -76,7 +88,8 @@ def _without_totals(rows: Iterator[Row], sample: _Sample, source: Source) -> Ite
         yield last
         last = row
     first = next(filter(None, map(cell_text, last[1])), "")
-    if _TOTALS.fullmatch(first) and not any(first in row for row in sample.rows[:-1]):
+    is_known = category_key(first) in source.words or any(first in row for row in sample.rows[:-1])
+    if _TOTALS.fullmatch(first) and not is_known:
         source.remarks.append(f"Row {last[0]}, {first!r}, is taken for totals and left out.")
     else:
         yield last
@@ -96,7 +109,7 @@ def batches_of(
     sheet: Iterable[Row], source: Source, header: bool | None, expected: Sequence[str]
 ) -> Iterator[Table]:
     """The sheet's table, a batch at a time. The `expected` names help to find its header."""
-    rows = (row for row in sheet if row[1] and (row[1][0].strip() or "".join(row[1]).strip()))
+    rows = _without_blanks(sheet, source)
     if not (head := list(itertools.islice(rows, _SAMPLE_ROWS))):
         raise ValueError(f"{source.name} is empty.")
     if max(len(cells) for _, cells in head) > MAX_COLUMNS:

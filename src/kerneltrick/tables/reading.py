@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -145,11 +145,19 @@ def _as_plain_file(name: str, path: Path) -> None:
             shutil.copyfileobj(file, copy)
 
 
-def read_batches(name: str, reading: Reading, expected: Sequence[str] = ()) -> Iterator[Table]:
+def read_batches(
+    name: str, reading: Reading, expected: Sequence[str] = (), words: Collection[str] = ()
+) -> Iterator[Table]:
     """A file's or a pipe's rows, of which there must be some. `-` is standard input."""
     day_first = None if reading.dates is None else reading.dates == "day-first"
     source = Source(
-        "standard input" if name == "-" else name, [], True, reading.decimal, ".", day_first
+        "standard input" if name == "-" else name,
+        [],
+        True,
+        reading.decimal,
+        ".",
+        day_first,
+        words=words,
     )
     with tempfile.TemporaryDirectory(prefix="kerneltrick-") as scratch:
         _as_plain_file(name, path := Path(scratch) / "table")

@@ -130,6 +130,9 @@ def _target(table: Table, position: int, task: str | None) -> tuple[str, Column]
             f"{len(table.rows):,} rows ({listed(column.categories, 3)}). Classes must number "
             f"at least 2, and at most {MAX_CLASSES:,} or half the rows."
         )
+    spellings = set(table.texts(position)[1]) - set(column.categories)
+    if merged := sorted(text for text in spellings if category_key(text) not in NUMERIC_GAPS):
+        table.source.remarks.append(f"Read as other spellings of a class: {listed(merged)}.")
     return "classification", column
 
 
@@ -158,6 +161,10 @@ def schema_of(table: Table, roles: Roles) -> Schema:
 
     def column(at: int) -> Column:
         match kinds.get(at):
+            case None if position is not None and np.array_equal(
+                table.cells[at], table.cells[position]
+            ):
+                return Column(source.names[at], "copy")
             case None:
                 return inferred(table, at)
             case "number":

@@ -74,10 +74,10 @@ def decimal_evidence(texts: list[str]) -> int:
 
 
 def category_key(text: str) -> str:
-    """What all spellings of one category share: `Male` and `male`, or `1` and `1.0`."""
+    """What all spellings of one category share: `Male` and `male`, or `1`, `01` and `1.0`."""
     key = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    if match := re.fullmatch(r"\+?(-?\d+)(?:[.,](\d*?)0{0,2})?", key):
-        return f"{match[1]}.{match[2] or ''}"
+    if match := re.fullmatch(r"\+?(-?)0*(\d+)(?:[.,](\d*?)0{0,2})?", key):
+        return f"{match[1]}{match[2]}.{match[3] or ''}"
     return "" if key in GAPS else key
 
 

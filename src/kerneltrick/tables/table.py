@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,6 +38,8 @@ class Source:
     """How the file was read, in words."""
     remarks: list[str] = field(default_factory=list)
     """What was left out."""
+    words: Collection[str] = ()
+    """Categories that a model knows, so that none is taken for a row of totals."""
     habits: dict[tuple[str, int], Any] = field(default_factory=dict)
     """What earlier batches have shown about each column."""
 
@@ -133,20 +135,23 @@ class Table:
             )
         return int(habits["evidence", column])
 
-    def _decimal(self, column: int) -> str | None:
-        """By the column's own cells, or else by the others'."""
+    def decimal(self, column: int, trained: str | None = None) -> str | None:
+        """By the column's own cells, the others', or else what is usual and was `trained` on."""
         if self.source.decimal:
             return self.source.decimal
         if not (evidence := self._evidence(column)):
             if ("evidence", -1) not in (habits := self.source.habits):
                 habits["evidence", -1] = sum(map(self._evidence, range(len(self.cells))))
             evidence = habits["evidence", -1]
-        return ",."[evidence < 0] if evidence else self.source.usual_decimal
+        likely = {self.source.usual_decimal, trained} - {None}
+        return ",."[evidence < 0] if evidence else likely.pop() if len(likely) == 1 else None
 
-    def numbers(self, column: int, unit: str = "") -> tuple[Array, Array]:
+    def numbers(
+        self, column: int, unit: str = "", trained: str | None = None
+    ) -> tuple[Array, Array]:
         """The values, with NaN for the rest, and which of the rest are not gaps."""
         cells = self.cells[column]
-        decimal = self._decimal(column) if cells.dtype == object else "."
+        decimal = self.decimal(column, trained) if cells.dtype == object else "."
         with contextlib.suppress(ValueError, TypeError, OverflowError):
             # Python would read `2020_01` as a number.
             if decimal == "." and not (cells.dtype == object and "_" in "".join(cells)):
