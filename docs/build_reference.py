@@ -25,7 +25,15 @@ LABELS = {
     "raises": "Raises",
 }
 INTERNAL = {"between", "bound", "combine", "embed", "falloff", "formula", "is_plain", "outputs"}
-INTERNAL |= {"rounding_error", "smoothness", "strings", "validate", "values", "set_params"}
+INTERNAL |= {
+    "addends",
+    "rounding_error",
+    "smoothness",
+    "strings",
+    "validate",
+    "values",
+    "set_params",
+}
 """These serve the package's other layers, and may change."""
 
 

@@ -33,7 +33,7 @@ from kerneltrick.kernels import (
     Spectrum,
     Tanimoto,
 )
-from tests.problems import ESTIMATORS, REGRESSORS, blobs, values
+from tests.problems import ESTIMATORS, REGRESSORS, assert_exact, blobs, values
 
 WIDTHS = np.linspace(1, 4, 12)
 
@@ -281,3 +281,21 @@ def test_check_kernel_explains_failures():
         check_kernel(lambda A, B: -A @ B.T, X)
     with pytest.raises(ValueError, match="must be symmetric"):
         check_kernel(lambda A, B: A @ (B + 1).T, X)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        2 * (kernels.Gaussian() + 0.5) + kernels.Linear().on([0]),
+        (kernels.Cosine() + 3 * kernels.Laplacian()).on([1, 2]) * 0.5,
+        kernels.Gaussian() * (kernels.Constant(1) + 2),
+        kernels.Gaussian() * kernels.Laplacian() + 1,
+    ],
+    ids=repr,
+)
+def test_weighted_sums_in_large_fits_and_predictions(kernel):
+    X, y = blobs(7000, 3)
+    model = SVC(kernel=kernel).fit(X, y)
+    assert_exact(model, X, y)
+    expected = kernel(X[:200], model.support_vectors_) @ model.dual_coef_[0] + model.intercept_
+    np.testing.assert_allclose(model.decision_function(X[:200]), expected, atol=1e-8)

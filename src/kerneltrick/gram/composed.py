@@ -13,8 +13,8 @@ from kerneltrick.gram.cache import BlockGram
 from kerneltrick.gram.linear import LinearGram
 from kerneltrick.gram.rounding import SUM_ERROR, UNIT
 from kerneltrick.gram.rows import in_best_layout, narrowed, used_columns
-from kerneltrick.gram.tiled import TiledGram
-from kerneltrick.kernels.base import Kernel
+from kerneltrick.gram.tiled import CACHING_COST, TiledGram
+from kerneltrick.kernels.base import Addends, Kernel
 from kerneltrick.kernels.metrics import INNER_PRODUCT
 from kerneltrick.kernels.standard import MetricItself
 from kerneltrick.runtime.arrays import Array, Matrix
@@ -75,8 +75,18 @@ class Leaf(Embedding):
             self.gram = RowFunctionGram(kernel.core, self.X)
 
 
+def tiled_addends(kernel: Kernel) -> Addends:
+    """The kernel's `addends`, if each of its leaves has one, and has tiles to be summed in."""
+    leaves, addends = kernel.leaves(), kernel.addends() or []
+    is_once_each = 0 < len(leaves) == sum(leaf is not None for _, leaf in addends)
+    return addends if is_once_each and all(leaf.core.metric for leaf in leaves) else None
+
+
 class ComposedGram(BlockGram):
-    """Each leaf's tiles fill a small block, and the kernel combines those."""
+    """Each leaf's tiles fill a small block, and the kernel combines those.
+
+    A product with a weighted sum of leaves needs no blocks.
+    """
 
     def __init__(self, kernel: Kernel, X: Matrix, threads: int) -> None:
         self._kernel, self._count = kernel, X.shape[0]
@@ -84,10 +94,29 @@ class ComposedGram(BlockGram):
         self._parts: list[Any] = [leaf.gram for leaf in self._leaves]
         self.is_positive_semidefinite = kernel.is_positive_semidefinite
         self.largest_value = abs(kernel.combine(part.largest_value for part in self._parts))
+        self._addends = tiled_addends(kernel)
 
     @property
     def cost(self) -> float:  # type: ignore[override]
-        return 4 + sum(part.cost + 1 for part in self._parts)
+        combining = 1 if self._addends else 4 + len(self._parts)
+        return combining + sum(part.cost for part in self._parts)
+
+    def add_product(
+        self, sources: Array, coef: Array, targets: Array, out: Array, threads: int
+    ) -> None:
+        if not self._addends:
+            return super().add_product(sources, coef, targets, out, threads)
+        parts = iter(self._parts)
+        for weight, leaf in self._addends:
+            if leaf:
+                next(parts).add_product(sources, weight * coef, targets, out, threads)
+            else:
+                out += [[weight * coef.sum()], [abs(weight * coef).sum()]]
+        return None
+
+    def caching(self, rows: Array, budget: int) -> Gram:
+        is_cheap = self._addends and self.cost <= CACHING_COST
+        return self if is_cheap else super().caching(rows, budget)
 
     def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
         height = min(max(1, len(sources)), 384)

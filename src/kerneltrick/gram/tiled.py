@@ -31,7 +31,7 @@ from kerneltrick.runtime.arrays import Array, Matrix, offsets_of, spans
 from kerneltrick.runtime.simd import REGISTER_BYTES
 from kerneltrick.runtime.threads import for_ranges
 
-_CACHING_COST = 6.0
+CACHING_COST = 6.0
 """Cycles per value above which reading it back from memory beats computing it again."""
 _MIRRORING_COST = 3.0
 _GUEST_SOURCES = 4096
@@ -263,7 +263,7 @@ class TiledGram(FormulaGram):
         return most_entries(self._points.rows)
 
     def caching(self, rows: Array, budget: int) -> Gram:
-        pays = self.cost > _CACHING_COST and self._neighbours is EVERYWHERE
+        pays = self.cost > CACHING_COST and self._neighbours is EVERYWHERE
         return CachedGram(self, rows, budget) if pays else self
 
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
-from kerneltrick.kernels.base import Formula, Kernel
+from kerneltrick.kernels.base import Addends, Formula, Kernel
 from kerneltrick.kernels.feature_maps import MAX_ENTRIES
 from kerneltrick.kernels.parameters import FINITE, Rule
 from kerneltrick.runtime.arrays import Array, Matrix
@@ -40,6 +40,9 @@ class Constant(Kernel):
 
     def combine(self, values: Iterator[Any]) -> Any:
         return float(self.value)
+
+    def addends(self) -> Addends:
+        return [(float(self.value), None)]
 
     def _features(self, X: Matrix) -> Array:
         if self.value < 0:
@@ -75,6 +78,10 @@ class Sum(_Combination):
 
     _operation = np.add
 
+    def addends(self) -> Addends:
+        first, second = self.k1.addends(), self.k2.addends()
+        return first and second and first + second
+
     def _features(self, X: Matrix) -> Array:
         return np.hstack([self.k1._features(X), self.k2._features(X)])
 
@@ -86,6 +93,12 @@ class Product(_Combination):
     """k1(x, z) × k2(x, z), which `k1 * k2` makes."""
 
     _operation = np.multiply
+
+    def addends(self) -> Addends:
+        first, second = self.k1.addends(), self.k2.addends()
+        if not (first and second) or (self.k1.leaves() and self.k2.leaves()):
+            return None
+        return [(a * b, x or z) for a, x in first for b, z in second]
 
     def _features(self, X: Matrix) -> Array:
         a, b = self.k1._features(X), self.k2._features(X)
@@ -136,6 +149,10 @@ class On(Kernel):
 
     def combine(self, values: Iterator[Any]) -> Any:
         return self.kernel.combine(values)
+
+    def addends(self) -> Addends:
+        inner = self.kernel.addends()
+        return inner and [(weight, leaf and On(leaf, self.columns)) for weight, leaf in inner]
 
     def bound(self, names: Sequence[Any] | None) -> Kernel:
         names, columns = None if names is None else list(names), self.columns

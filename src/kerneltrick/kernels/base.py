@@ -6,7 +6,7 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +14,8 @@ from scipy import sparse
 from kerneltrick.kernels.metrics import INNER_PRODUCT, Metric
 from kerneltrick.kernels.parameters import Parameters
 from kerneltrick.runtime.arrays import Array, Matrix
+
+Addends: TypeAlias = "list[tuple[float, Kernel | None]] | None"
 
 
 class Formula(NamedTuple):
@@ -99,6 +101,10 @@ class Kernel(Parameters):
     def combine(self, values: Iterator[Any]) -> Any:
         """This kernel's values from those of its `leaves`, which it may overwrite."""
         return next(values)
+
+    def addends(self) -> Addends:
+        """This kernel as a weighted sum of leaves and None for 1, unless it multiplies leaves."""
+        return [(1.0, self)]
 
     @property
     def core(self) -> Kernel:

@@ -1,13 +1,14 @@
 """Weighted sums of kernel values between support vectors and new rows, for each kind of kernel."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from kerneltrick.gram.base import Terms
-from kerneltrick.gram.composed import ComposedGram, Leaf
+from kerneltrick.gram.composed import ComposedGram, Embedding, Leaf, is_linear, tiled_addends
 from kerneltrick.gram.function import BLOCK_VALUES, KernelFunction
 from kerneltrick.gram.linear import centred
 from kerneltrick.gram.tiled import TiledGram
@@ -78,6 +79,18 @@ class ComposedExpansion(Expansion):
         return self._coef @ self._gram.cross(rows_at(Z, rows))
 
 
+class AddedExpansion(Expansion):
+    """A weighted sum of kernels, each of which is summed within its own tiles."""
+
+    def __init__(self, parts: list[tuple[float, Expansion]], constant: Array) -> None:
+        self._parts, self._constant = parts, constant[:, None]
+        self.cycles_per_row = sum(part.cycles_per_row for _, part in parts)
+        self.block_rows = min(part.block_rows for _, part in parts)
+
+    def sums(self, Z: Any, rows: slice | Array) -> Array:
+        return sum((weight * part.sums(Z, rows) for weight, part in self._parts), self._constant)
+
+
 def primal_weights(vectors: Matrix, terms: Terms) -> Matrix:
     """w = Σ c x for each sum, without the cancellation that a far-off origin would cause."""
     moved, centre = centred(vectors)
@@ -92,15 +105,15 @@ def primal_weights(vectors: Matrix, terms: Terms) -> Matrix:
 class LinearExpansion(Expansion):
     is_thread_safe = False  # BLAS brings threads of its own.
 
-    def __init__(self, vectors: Matrix, terms: Terms) -> None:
-        weights = primal_weights(vectors, terms)
-        self._weights = dense(weights)
+    def __init__(self, view: Callable[[Matrix], Matrix], vectors: Matrix, terms: Terms) -> None:
+        """`vectors` are as the `view` makes them."""
+        self._view, self._weights = view, dense(primal_weights(vectors, terms))
         entries = 1 if sparse.issparse(vectors) else vectors.shape[1]
         self.cycles_per_row = terms.sums * entries
         self.block_rows = max(64, _BLOCK_ENTRIES // (terms.sums + entries))
 
     def sums(self, Z: Any, rows: slice | Array) -> Array:
-        return np.ascontiguousarray((rows_at(Z, rows) @ self._weights.T).T)
+        return np.ascontiguousarray((self._view(rows_at(Z, rows)) @ self._weights.T).T)
 
 
 class BlockExpansion(Expansion):
@@ -122,12 +135,23 @@ class BlockExpansion(Expansion):
         return self._coef @ checked_block(self._kernel, take(Z, indices), self._vectors).T
 
 
+def _has_small_weights(vectors: Matrix, terms: Terms) -> bool:
+    return bool(terms.sums * vectors.shape[1] <= max(2**24, 4 * vectors.size))
+
+
 def expansion_for(
     kernel: AnyKernel, vectors: Any, support: Array, terms: Terms, threads: int
 ) -> Expansion:
     if not isinstance(kernel, Kernel):
         return BlockExpansion(kernel, vectors, support, terms)
-    if isinstance(kernel, Linear) and terms.sums * vectors.shape[1] <= max(2**24, 4 * vectors.size):
-        return LinearExpansion(vectors, terms)
-    kind = TiledExpansion if kernel.core.metric else ComposedExpansion
-    return kind(kernel, vectors, terms, threads)
+    if isinstance(kernel, Linear) and _has_small_weights(vectors, terms):
+        return LinearExpansion(kernel.embed, vectors, terms)
+    if is_linear(kernel.core) and _has_small_weights((view := Embedding(kernel, vectors)).X, terms):
+        return LinearExpansion(view.embed, view.X, terms)
+    if kernel.core.metric:
+        return TiledExpansion(kernel, vectors, terms, threads)
+    if not (addends := tiled_addends(kernel)):
+        return ComposedExpansion(kernel, vectors, terms, threads)
+    parts = [(w, expansion_for(k, vectors, support, terms, threads)) for w, k in addends if k]
+    constant = sum(weight for weight, leaf in addends if not leaf)
+    return AddedExpansion(parts, constant * np.bincount(terms.owners(), terms.coef, terms.sums))
