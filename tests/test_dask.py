@@ -324,6 +324,19 @@ def test_rows_and_labels_stay_matched_or_are_refused(client):
         model.fit(dd.from_delayed(parts, frame[["a", "b"]], verify_meta=False), y)
 
 
+def test_a_worker_killed_while_it_computes(client, monkeypatch):
+    (X, y), (kill, is_dead) = blobs(60_000, 30, sep=0.3), worker_killer(client)
+    expected = kerneltrick.SVC().fit(X, y)
+
+    def is_long(_, method, arguments):
+        return method == "product" and min(len(own[2]) for own in arguments.values()) > 10_000
+
+    at_call(monkeypatch, Actors, "call", 1, threading.Timer(0.02, kill).start, is_long)
+    model = cluster_svm.SVC(client=client).fit(X, y)
+    assert (model.solve_report_.status, is_dead()) == ("converged", True)
+    assert_allclose(values(model, X[:500]), values(expected, X[:500]), atol=0.01)
+
+
 def test_a_worker_killed_during_placement(client, monkeypatch):
     (X, y), (kill, is_dead) = blobs(1500), worker_killer(client)
     at_call(monkeypatch, Actors, "_locate", 1, kill)

@@ -35,6 +35,7 @@ CACHING_COST = 6.0
 """Cycles per value above which reading it back from memory beats computing it again."""
 _MIRRORING_COST = 3.0
 _GUEST_SOURCES = 4096
+"""Sources that are copied side by side, and then stay in the second-level cache."""
 
 
 class Frame(NamedTuple):
@@ -194,8 +195,13 @@ class TiledGram(FormulaGram):
     def add_product(
         self, sources: Array, coef: Array, targets: Array, out: Array, threads: int
     ) -> None:
-        x, terms, near = self._points, Terms.single(coef), self._neighbours
-        self._add_sums(x, sources, terms, x, targets, near, out[:, None], threads)
+        x, near = self._points, self._neighbours
+        if near is not EVERYWHERE or min(len(sources), 4 * len(targets)) <= _GUEST_SOURCES:
+            self._add_sums(x, sources, Terms.single(coef), x, targets, near, out[:, None], threads)
+            return
+        # Many sources, scattered over memory, would miss the cache again for every panel.
+        for span in spans(len(sources), _GUEST_SOURCES):
+            self.add_guests(self.X[sources[span]], coef[span], targets, out, threads)
 
     def add_guests(self, S: Matrix, coef: Array, targets: Array, out: Array, threads: int) -> None:
         """`add_product`, for sources S from another part of the same `Frame`."""
