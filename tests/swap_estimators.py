@@ -4,9 +4,6 @@ import sklearn.svm
 
 import kerneltrick
 
-for name in ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"):
-    setattr(sklearn.svm, name, getattr(kerneltrick, name))
-
 PRIVATE = "uses a private attribute of scikit-learn's"
 EITHER_INPUT = "expects a dense fit to refuse sparse input, which ours accepts"
 LEFT_OUT = {
@@ -29,6 +26,12 @@ LINEAR_SVC = (
     "lsvc",
 )
 """Tests of LinearSVC and LinearSVR alone, which are scikit-learn's own."""
+
+
+def pytest_configure():
+    # Not on import: doctest collection imports this file, and other tests need the real peer.
+    for name in ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"):
+        setattr(sklearn.svm, name, getattr(kerneltrick, name))
 
 
 def pytest_collection_modifyitems(items):

@@ -325,11 +325,11 @@ def test_rows_and_labels_stay_matched_or_are_refused(client):
 
 
 def test_a_worker_killed_while_it_computes(client, monkeypatch):
-    (X, y), (kill, is_dead) = blobs(60_000, 30, sep=0.3), worker_killer(client)
+    (X, y), (kill, is_dead) = blobs(40_000, 20, sep=0.45), worker_killer(client)
     expected = kerneltrick.SVC().fit(X, y)
 
     def is_long(_, method, arguments):
-        return method == "product" and min(len(own[2]) for own in arguments.values()) > 10_000
+        return method == "product" and min(len(own[2]) for own in arguments.values()) > 8000
 
     at_call(monkeypatch, Actors, "call", 1, threading.Timer(0.02, kill).start, is_long)
     model = cluster_svm.SVC(client=client).fit(X, y)

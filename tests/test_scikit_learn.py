@@ -69,6 +69,10 @@ def test_takes_scikit_learns_parameters(estimator):
     assert not hasattr(estimator(**theirs).fit(*task(estimator)), "predict_proba")
 
 
+def test_the_peer_in_these_tests_is_the_real_one():
+    assert svm.SVC.__module__.startswith("sklearn.")
+
+
 def test_linear_models_are_scikit_learns():
     for name in ("LinearSVC", "LinearSVR", "l1_min_c"):
         assert getattr(kerneltrick, name) is getattr(svm, name)
