@@ -54,6 +54,7 @@ def libsvm(folder: Path, scratch: Path) -> None:
         ("train", folder / "a9a", model),
         ("predict", folder / "a9a.t", model, scratch / "out"),
     ):
+        output_of(f"{ours}-{tool}", *arguments)  # Compile.
         times = [process_time(f"{prefix}-{tool}", *arguments) for prefix in (ours, "svm")]
         row(f"`svm-{tool}` on a9a", *times)
     row(

@@ -18,6 +18,10 @@ def test_random_problems_are_certified_or_say_why_not(first):
     assert verdicts.count("certified") >= 50
 
 
+def test_coefficients_lost_in_rounding_are_not_called_converged():
+    assert verdict(*problem(4462)) in ("stalled", "certified")
+
+
 def test_a_thousand_fits_take_no_more_memory():
     tasks = [
         (estimator, task(estimator, 700 if k else 60, 5, 3))

@@ -180,6 +180,7 @@ class Trainer:
         if shift is not None:
             moved = np.bincount(layout.problem, solution.beta * shift[problems.variables.rows])
             intercept = intercept - factors * moved
+            self._doubt_moving(solution, shift, tolerance)
         if not (np.isfinite(solution.beta).all() and np.isfinite(intercept).all()):
             raise ValueError(OVERFLOW)
         machine = self._machine(solution.beta, factors, intercept)
@@ -195,10 +196,27 @@ class Trainer:
             machine, formulation, loosest, memory, layout.functions, outcomes, factors, touches
         )
 
+    def _net(self, beta: Array) -> Array | None:
+        """For a regressor, each problem's coefficient on each sample."""
+        layout = self.layout
+        has_pairs = len(layout.sample) > 1 and layout.sample[0] == layout.sample[1]
+        return (beta[::2] + beta[1::2]).reshape(len(layout.functions), -1) if has_pairs else None
+
+    def _doubt_moving(self, solution: Solutions, shift: Array, tolerance: Tolerance) -> None:
+        """Moving the rows is exact only if Σβ = 0, which differences of large β can miss."""
+        if (net := self._net(solution.beta)) is None:
+            return
+        outcomes, excess = solution.outcomes, abs(net.sum(axis=1))
+        doubt = excess * (excess > 1e-9 * abs(net).sum(axis=1)) * np.ptp(shift)
+        outcomes["noise"] += doubt
+        is_spoilt = (doubt > 0) & (
+            outcomes["violation"] + doubt > tolerance.loosest * self.layout.scales
+        )
+        outcomes["status"][is_spoilt & (outcomes["status"] == Status.CONVERGED)] = Status.STALLED
+
     def _machine(self, beta: Array, factors: Array, intercept: Array) -> Machine:
         data, layout = self.data, self.layout
-        if len(layout.sample) > 1 and layout.sample[0] == layout.sample[1]:
-            net = (beta[::2] + beta[1::2]).reshape(len(factors), -1)
+        if (net := self._net(beta)) is not None:
             # As they sum to zero, coefficients that are all of one sign are rounding residue.
             net[(net.min(axis=1) >= 0) | (net.max(axis=1) <= 0)] = 0
             beta = np.column_stack([net.ravel(), np.zeros(net.size)]).ravel()
