@@ -117,7 +117,7 @@ def main(count=5000, first=0):
         if model.kernel == "rbf" and getattr(model, "C", 1) <= 1e4 and outcome != "ill-posed":
             gaussian[outcome] += 1
     print(f"all: {dict(everything)}; the slowest took {slowest:.0f} s")
-    share = gaussian["certified"] / gaussian.total()
+    share = gaussian["certified"] / max(1, gaussian.total())
     print(f"Gaussian, C ≤ 10⁴: {dict(gaussian)}, {share:.1%} certified")
     sys.exit(bool(everything["FAILED"]))
 
