@@ -7,9 +7,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
-from libsvm import svmutil
+from libsvm import svm, svmutil
 
 from kerneltrick import SVC, SVR, load, save, to_onnx
 from kerneltrick.cli.libsvm import predict, scale, train
@@ -63,6 +62,7 @@ def library_predictions(model, probability):
 
 
 def library_model(flags):
+    svm.libsvm.srand(1)  # Its calibration folds would otherwise depend on the tests before.
     problem = svmutil.svm_problem(*svmutil.svm_read_problem("train"), isKernel="-t 4" in flags)
     return svmutil.svm_train(problem, svmutil.svm_parameter(f"-q {flags}"))
 
@@ -86,7 +86,8 @@ def test_every_type_in_both_directions(ours, kind, kernel):
             found = np.loadtxt("out", skiprows=1)
             # LIBSVM stops coupling pairs at a tolerance of 0.005 ÷ classes.
             np.testing.assert_allclose(found[:, 1:], shares, atol=4e-3)
-            assert (found[:, 0] == labels).mean() > 0.96
+            is_clear = np.diff(np.sort(shares))[:, -1] > 8e-3
+            np.testing.assert_array_equal(found[is_clear, 0], labels[is_clear])
     np.testing.assert_allclose(*decisions, atol=2e-3 * max(1, abs(decisions[1]).max()))
 
 
@@ -245,7 +246,11 @@ def test_an_imported_model_votes_as_libsvm_does():
     with pytest.raises(ValueError, match="the model uses 2"):
         model.predict(np.ones((1, 1)))
     exported = to_onnx(read_libsvm_model("theirs", n_features=3)).SerializeToString()
-    found = onnxruntime.InferenceSession(exported).run(["label"], {"X": X.toarray()})[0]
+    found = (
+        pytest.importorskip("onnxruntime")
+        .InferenceSession(exported)
+        .run(["label"], {"X": X.toarray()})[0]
+    )
     assert (found == labels).all()
 
 
