@@ -83,7 +83,7 @@ def _pair_violations(model, kernel, X, y, weight):
     coef, index = dense(model.dual_coef_), np.searchsorted(model.classes_, y)
     coef = -coef if len(model.classes_) == 2 else coef
     weight = weight * model.class_weight_[index]
-    for i, j in itertools.combinations(range(len(model.classes_)), 2):
+    for pair, (i, j) in enumerate(itertools.combinations(range(len(model.classes_)), 2)):
         if not (weight[index == i].any() and weight[index == j].any()):
             continue
         beta = np.zeros(len(y))
@@ -97,7 +97,8 @@ def _pair_violations(model, kernel, X, y, weight):
         lower, upper = np.where(is_first, 0, -box), np.where(is_first, box, 0)
         _check_sum(beta, 0)
         if hasattr(model, "nu"):
-            beta *= model.nu * box.sum() / abs(beta).sum()
+            nu = model.pair_nu_[pair] if hasattr(model, "pair_nu_") else model.nu
+            beta *= nu * box.sum() / abs(beta).sum()
             g = -_sums(kernel, X, rows, beta)
             for side in (is_first, ~is_first):
                 yield _violation(g[side], beta[side], lower[side], upper[side])

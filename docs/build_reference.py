@@ -27,6 +27,9 @@ LABELS = {
 INTERNAL = {"between", "bound", "combine", "embed", "falloff", "formula", "is_plain", "outputs"}
 INTERNAL |= {
     "addends",
+    "bulk",
+    "ceiling",
+    "without_signs",
     "rounding_error",
     "smoothness",
     "strings",

@@ -4,6 +4,7 @@ import numpy as np
 
 from benchmarks.optimality import kkt_violation
 from kerneltrick import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from kerneltrick.solver.gradient import Gradient
 
 CLASSIFIERS = [SVC, NuSVC]
 REGRESSORS = [SVR, NuSVR]
@@ -37,6 +38,13 @@ def values(model, X):
 def assert_exact(model, X, y=None, sample_weight=None):
     assert model.solve_report_.status == "converged"
     assert kkt_violation(model, X, y, sample_weight) <= model.tol
+
+
+def bounded_product(gram, coef):
+    """K × coef as the solver computes it, and the solver's bound on its error."""
+    gradient = Gradient(np.arange(len(coef)), gram, gram, 2)
+    gradient.wake(coef)
+    return gradient.values, gradient.error
 
 
 def primal_objective(model, X, y):

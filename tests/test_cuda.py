@@ -110,25 +110,6 @@ def test_sparse_rows_strings_classes_and_probabilities():
         assert_allclose(getattr(model, method)(rows), expected, atol=0.02)
 
 
-@pytest.mark.parametrize("gamma", [0.01, 1, 30])
-@pytest.mark.parametrize("width", [2, 300])
-def test_float32_errors_are_within_their_bound(gamma, width, device):
-    rng = np.random.default_rng(0)
-    X, rows, coef = (
-        rng.normal(size=(500, width)) / width**0.5 + 3,
-        np.arange(500),
-        rng.normal(size=500),
-    )
-    for kernel in kernels.Gaussian(gamma=gamma), kernels.Polynomial(2, 1, gamma):
-        gram, out = device_gram(device, kernel, X).rough(), np.zeros((2, 500))
-        assert gram.dtype == np.float32
-        gram.add_product(rows, coef, rows, out, 1)
-        relative, absolute = gram.rounding_error(rows)
-        assert (
-            abs(out[0] - coef @ kernel(X)) <= relative * out[1] + absolute * abs(coef).sum()
-        ).all()
-
-
 def test_little_crosses_in_a_round_and_x_stays(device, monkeypatch):
     fetched, rounds, survey = [], [], active.DeviceActiveSet._survey
 

@@ -33,7 +33,7 @@ from kerneltrick.kernels import (
     Spectrum,
     Tanimoto,
 )
-from tests.problems import ESTIMATORS, REGRESSORS, assert_exact, blobs, values
+from tests.problems import ESTIMATORS, REGRESSORS, assert_exact, blobs, bounded_product, values
 
 WIDTHS = np.linspace(1, 4, 12)
 
@@ -121,17 +121,14 @@ def counts(n, form="dense"):
 @pytest.mark.parametrize("form", ["dense", "sparse", "binary"])
 def test_values_by_numpy_and_by_tiles(name, form):
     (kernel, formula), X = CASES[name], counts(150, form)[0]
-    expected, rows = formula(X, X), np.arange(150)
+    expected = formula(X, X)
     data = X if form == "dense" else sparse.csr_array(X)
     assert_allclose(kernel(data, X[:40]), expected[:, :40], atol=1e-12)
     exact = gram_of(kernel.bound(None), data, 1)
     for gram in (exact, exact.rough()):
         for coef in (np.eye(150)[9], np.random.default_rng(0).normal(size=150)):
-            out = np.zeros((2, 150))
-            gram.add_product(rows, coef, rows, out, 2)
-            relative, absolute = gram.rounding_error(rows)
-            bound = relative * out[1] + absolute * abs(coef).sum()
-            assert (abs(out[0] - coef @ expected) <= bound + 1e-11).all()
+            sums, bound = bounded_product(gram, coef)
+            assert (abs(sums - coef @ expected) <= bound + 1e-11).all()
             assert bound.max() < 0.1
 
 

@@ -34,7 +34,7 @@ class LargestNuSVC(NuSVC):
 
 
 FEASIBLE_NU = {
-    "check_class_weight_classifiers": LargestNuSVC(kernel="poly", degree=5, coef0=1),
+    "check_class_weight_classifiers": LargestNuSVC(kernel="poly", degree=6, coef0=1),
     "check_sample_weight_equivalence_on_dense_data": NuSVC(nu=0.05),
     "check_sample_weight_equivalence_on_sparse_data": NuSVC(nu=0.05),
 }
@@ -47,8 +47,6 @@ def test_estimator_checks(estimator, check):
     name = check.func.__name__
     if isinstance(estimator, NuSVC):
         estimator = FEASIBLE_NU.get(name, estimator)
-    if getattr(estimator, "probability", False) and "sample_weight_equivalence" in name:
-        estimator = SVC()  # Repeats of a row fall into different folds, and a weight cannot.
     check(estimator)
 
 

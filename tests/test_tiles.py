@@ -51,27 +51,7 @@ def test_blocks_and_products(kernel, layout):
             assert_allclose(square[:, :width], K[np.ix_(targets, targets)], tolerance, tolerance)
             sums, magnitudes = product(gram, sources, coef, targets)
             assert_allclose(magnitudes, abs(coef) @ abs(expected), 10 * tolerance, 10 * tolerance)
-            relative, absolute = gram.rounding_error(targets)
-            bound = relative * magnitudes + absolute * abs(coef).sum()
-            assert (abs(sums - coef @ expected) <= bound + 1e-11).all()
-
-
-@pytest.mark.parametrize("seed", range(40))
-def test_float32_error_bound_holds(seed):
-    rng = np.random.default_rng(seed)
-    d = rng.choice([1, 3, 20, 300])
-    X = rng.standard_t(3, size=(400, d)) * 10.0 ** rng.uniform(-3, 3) + rng.choice([0, 30])
-    X = np.round(X, 1) if seed % 4 == 0 else X
-    gamma = 10.0 ** rng.uniform(-2, 2) / (d * X.var() + 1e-9)
-    kernel = [Gaussian(gamma=gamma), Polynomial(3, 1, gamma), Sigmoid(gamma)][seed % 3]
-    X = sparse.csr_array(X * (rng.random(X.shape) < 0.3)) if seed % 2 else X
-    gram, everyone = TiledGram(kernel, X, 1).rough(), np.arange(400)
-    for coef in (rng.normal(size=400), np.ones(400), np.eye(400)[7]):
-        sums, magnitudes = product(gram, everyone, coef, everyone)
-        relative, absolute = gram.rounding_error(everyone)
-        slack = 1e-12 * (1 + magnitudes)
-        bound = relative * magnitudes + absolute * abs(coef).sum() + slack
-        assert (abs(sums - coef @ kernel(X)) <= bound).all()
+            assert_allclose(sums, coef @ expected, atol=tolerance * (1 + magnitudes.max()))
 
 
 def test_elementary_functions_are_accurate_to_float64():

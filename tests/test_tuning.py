@@ -9,7 +9,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import make_friedman1, make_moons
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    ShuffleSplit,
+    StratifiedKFold,
+    TimeSeriesSplit,
+)
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from kerneltrick import SVC, SVCCV, SVR, SVRCV
@@ -31,7 +38,10 @@ def assert_same_search(ours, theirs, atol):
 @pytest.mark.parametrize("scoring", [None, "roc_auc"])
 def test_classifier_scores_match_grid_search(n, d, k, scoring):
     X, y = blobs(n, d, 2 if scoring else k, sep=1.5 / np.sqrt(d))
-    gammas, options = [gamma / d for gamma in GAMMAS], {"cv": 3, "scoring": scoring}
+    gammas, options = (
+        [gamma / d for gamma in GAMMAS],
+        {"cv": StratifiedKFold(3), "scoring": scoring},
+    )
     ours = SVCCV(Cs=CS, gammas=gammas, tol=1e-5, **options).fit(X, y)
     theirs = GridSearchCV(SVC(tol=1e-5), {"C": CS, "gamma": gammas}, **options).fit(X, y)
     assert_same_search(ours, theirs, 1e-4 if n < 200 else 1.3e-3)
@@ -45,7 +55,7 @@ def test_classifier_scores_match_grid_search(n, d, k, scoring):
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, pd.DataFrame])
 def test_regressor_scores_match_grid_search(n, container):
     X, y = task(SVR, n)
-    options = {"cv": 3, "scoring": "neg_mean_absolute_error"}
+    options = {"cv": KFold(3), "scoring": "neg_mean_absolute_error"}
     ours = SVRCV(Cs=CS[:2], gammas=GAMMAS, epsilons=[0.05, 0.5], tol=1e-6, **options)
     grid = {"C": CS[:2], "gamma": GAMMAS, "epsilon": [0.05, 0.5]}
     theirs = GridSearchCV(SVR(tol=1e-6), grid, **options)
@@ -78,7 +88,7 @@ def test_splitters_weights_and_nothing_learned_from_held_out_rows(cv):
 
 def test_scorer_of_probabilities():
     X, y = blobs(300, k=3)
-    options = {"cv": 3, "scoring": "neg_log_loss"}
+    options = {"cv": StratifiedKFold(3), "scoring": "neg_log_loss"}
     ours = SVCCV(Cs=CS[:2], gammas=GAMMAS, probability=True, **options).fit(X, y)
     theirs = GridSearchCV(SVC(probability=True), {"C": CS[:2], "gamma": GAMMAS}, **options).fit(
         X, y
@@ -112,7 +122,7 @@ def test_any_kernel_with_a_grid_of_its_parameters(kernel, grid):
         if isinstance(kernel, Spectrum)
         else X
     )
-    options = {"cv": 3, "scoring": "roc_auc"}
+    options = {"cv": StratifiedKFold(3), "scoring": "roc_auc"}
     ours = SVCCV(kernel=kernel, Cs=[0.1, 5], param_grid=grid, **options).fit(X, y)
     assert_same_search(
         ours, GridSearchCV(SVC(kernel=kernel), {"C": [0.1, 5], **grid}, **options).fit(X, y), 4e-3

@@ -13,6 +13,7 @@ from kerneltrick.cuda.formulas import Values, kernel_tile
 from kerneltrick.gram.base import FLOAT32, FLOAT64
 from kerneltrick.gram.composed import Embedding, is_linear
 from kerneltrick.gram.formula import FormulaGram
+from kerneltrick.gram.rounding import ErrorBound, combined_error, combined_lengths
 from kerneltrick.gram.rows import used_columns
 from kerneltrick.kernels import Constant, Kernel
 from kerneltrick.kernels.metrics import SQUARED_DISTANCE
@@ -128,13 +129,16 @@ class LeafGram(FormulaGram, DeviceGram):
     def _in_float32(self) -> Self:
         return type(self)(self.device, self._kernel, self._X, FLOAT32)
 
-    def _most_entries(self) -> int:
-        return self.width
+    def _depth(self) -> int:
+        return self.width  # The device's matrix product may sum in any order.
 
-    def error_at(self, norms: Array) -> tuple[Array, Array]:
+    def _rounds_rows(self) -> bool:
+        return super()._rounds_rows() or self._centre is not None
+
+    def error_at(self, norms: Any) -> ErrorBound:
         # A device's `exp` may be off by two units, and no multiplication is fused with an addition.
         relative, absolute = super().error_at(norms)
-        return 2 * relative, 2 * absolute
+        return ErrorBound(2 * relative, 2 * absolute)
 
 
 class LinearLeafGram(LeafGram):
@@ -184,6 +188,13 @@ class CombinedGram(DeviceGram):
         )
         values = self._kernel.combine(tiles)
         return (values if isinstance(values, Values) else 0 * next(tiles) + values).array
+
+    def rounding_error(self, targets: Array | None = None) -> ErrorBound:
+        leaves = [part.rounding_error(targets) for part in self._parts]
+        return combined_error(self._kernel, leaves, self.dtype.itemsize)
+
+    def lengths(self, rows: Array) -> Array:
+        return combined_lengths(self._kernel, [p.lengths(rows) for p in self._parts], len(rows))
 
 
 def _view(device: Device, leaf: Kernel, X: Matrix | DeviceArray) -> Embedding | None:

@@ -11,6 +11,7 @@ from kerneltrick.kernels import Kernel, Linear
 from kerneltrick.model.expansions import AnyKernel
 from kerneltrick.runtime.arrays import Array, Matrix, spans
 from kerneltrick.training.columns import ColumnStatistics
+from kerneltrick.training.equal_rows import row_keys
 from kerneltrick.training.remote import KernelValues, RemoteRows
 
 
@@ -49,6 +50,10 @@ class DeviceRows(RemoteRows):
         is_choosy = any(leaf.core.needs_nonnegative_rows for leaf in kernel.leaves())
         if is_choosy and self._device.xp.min(self.X) < 0:
             kernel.validate(self._device.to_host(self.X))
+
+    def row_keys(self) -> Array:
+        pieces = (self._device.to_host(self.X[span, :]) for span in self._spans())
+        return np.concatenate([row_keys(piece) for piece in pieces])
 
     def describe(self, weight: Array) -> ColumnStatistics:
         xp, parts, totals = self._device.xp, [], []

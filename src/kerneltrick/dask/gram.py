@@ -1,21 +1,22 @@
 """The Gram matrix of sharded rows. Workers compute products, and this process small blocks."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
 from kerneltrick.dask.ledger import stacked
-from kerneltrick.dask.shard import Recipe
+from kerneltrick.dask.shard import Recipe, is_plain
 from kerneltrick.dask.shards import Shards
 from kerneltrick.gram.base import FLOAT32
 from kerneltrick.gram.formula import FormulaGram
-from kerneltrick.gram.rows import most_entries, rows_of
+from kerneltrick.gram.rounding import ErrorBound
+from kerneltrick.gram.rows import most_entries, rows_of, sum_depth
 from kerneltrick.gram.tiled import Frame, is_centred, points_of
 from kerneltrick.kernels import Linear
 from kerneltrick.runtime.arrays import Array, Matrix
+from kerneltrick.runtime.lazy import cached
 from kerneltrick.solver.active import Active, RemoteActiveSet, RemoteGram, Survey
 from kerneltrick.solver.shrinking import distinct
 
@@ -30,8 +31,13 @@ def _norms(X: Matrix, recipe: Recipe) -> Array:
     return points_of(rows, power, recipe.dtype, recipe.frame.centre, 1).norms
 
 
-def _most_entries(X: Matrix, recipe: Recipe) -> int:
-    return most_entries(rows_of(recipe.features(X)))
+def _depth(X: Matrix, recipe: Recipe) -> int:
+    rows = rows_of(recipe.features(X))
+    return most_entries(rows) if isinstance(recipe.kernel, Linear) else sum_depth(rows)
+
+
+def _lengths(X: Matrix, recipe: Recipe) -> Array:
+    return recipe.gram(X, 1).lengths(np.arange(X.shape[0]))
 
 
 class ShardedGram(RemoteGram):
@@ -42,14 +48,32 @@ class ShardedGram(RemoteGram):
         with np.errstate(all="ignore"):
             sample = recipe.gram(shards.take(np.zeros(1, np.int64)), 1)
         self.cost, self.has_cheap_products = sample.cost, sample.has_cheap_products
+        self._worst_so_far = ErrorBound()
 
-    @functools.cached_property
+    @cached
     def largest_value(self) -> float:
         return float(np.max(self.shards.each(_largest_value, self.recipe)))
 
     def _local(self, rows: Array, threads: int) -> Any:
         self.shards.remember(rows, X := self.shards.take(rows))
-        return self.recipe.gram(X, threads)
+        gram = self.recipe.gram(X, threads)
+        if not is_plain(self.recipe.kernel):
+            self._worst_so_far = self._worst_so_far.or_worse(gram.rounding_error())
+        return gram
+
+    def rounding_error(self, targets: Array | None = None) -> ErrorBound:
+        """The worst of all values so far: how each is computed depends on the rows around it."""
+        shards = self.shards
+        for bound in shards.surviving(lambda: shards.call_all("worst_error")):
+            self._worst_so_far = self._worst_so_far.or_worse(bound)
+        return self._worst_so_far
+
+    @cached
+    def _all_lengths(self) -> Array:
+        return self.shards.by_row(_lengths, self.recipe)
+
+    def lengths(self, rows: Array) -> Array:
+        return self._all_lengths[rows]
 
     def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
         rows, at = np.unique(np.concatenate([sources, targets]), return_inverse=True)
@@ -96,8 +120,11 @@ class ShardedFormulaGram(FormulaGram, ShardedGram):
         recipe = dataclasses.replace(self.recipe, dtype=FLOAT32, frame=frame)
         return type(self)(self.shards, recipe, self._mean)
 
-    def _most_entries(self) -> int:
-        return max(self.shards.each(_most_entries, self.recipe))
+    def _depth(self) -> int:
+        return max(self.shards.each(_depth, self.recipe))
+
+    def _rounds_rows(self) -> bool:
+        return super()._rounds_rows() or self.recipe.origin is not None
 
 
 class ShardedActiveSet(RemoteActiveSet):

@@ -22,6 +22,7 @@ from kerneltrick.runtime.arrays import Array, Matrix
 from kerneltrick.solver import batch
 from kerneltrick.solver.problem import Problems, Settings, Solutions
 from kerneltrick.training.columns import ColumnStatistics, describe
+from kerneltrick.training.equal_rows import row_keys
 from kerneltrick.training.remote import KernelValues, RemoteRows
 
 _SHARDED_VARIABLES = 20_000
@@ -94,6 +95,9 @@ class ClusterRows(RemoteRows):
             for k, part in enumerate(self.shards.partitions.futures):
                 if error := self.client.submit(kernel.validate, part, pure=False).exception():
                     raise ValueError(f"In partition {k} of X: {error}") from error
+
+    def row_keys(self) -> Array:
+        return self.shards.by_row(row_keys)
 
     def describe(self, weight: Array) -> ColumnStatistics:
         found = filter(None, self.shards.each(_describe, self._recipe, by_row=weight))

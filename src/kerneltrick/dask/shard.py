@@ -12,6 +12,7 @@ from kerneltrick.gram.base import FLOAT64
 from kerneltrick.gram.composed import gram_of
 from kerneltrick.gram.function import FunctionGram
 from kerneltrick.gram.linear import LinearGram, moved_by
+from kerneltrick.gram.rounding import ErrorBound
 from kerneltrick.gram.rows import narrowed
 from kerneltrick.gram.tiled import Frame, TiledGram
 from kerneltrick.kernels import Kernel, Linear
@@ -70,7 +71,7 @@ class Shard:
         self._X = stacked(*(part[cut] for part, cut in zip(parts, cuts, strict=True)))
         self._recipes: dict[int, Recipe] = {}
         self._grams: dict[int, Any] = {}
-        self._ledger = Ledger()
+        self._ledger, self._worst_error = Ledger(), ErrorBound()
 
     def apply(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return function(self._X, *arguments)
@@ -83,7 +84,11 @@ class Shard:
         self._grams.pop(recipe.dtype.itemsize, None)
 
     def forget(self) -> None:
-        self._ledger = Ledger()
+        self._ledger, self._worst_error = Ledger(), ErrorBound()
+
+    def worst_error(self) -> ErrorBound:
+        """Of the values of a kernel that is not plain."""
+        return self._worst_error
 
     def _add_product(self, size: int, sources: Sources, targets: Array, out: Array) -> None:
         if sources.new_rows is not None:
@@ -104,6 +109,7 @@ class Shard:
             sources, own = np.split(np.arange(X.shape[0]), [len(coef)])
             gram.add_product(sources, coef, own, sums := np.zeros((2, len(own))), self._threads)
             out[:, span] += sums
+            self._worst_error = self._worst_error.or_worse(gram.rounding_error())
 
     def product(self, sources: Sources, size: int, targets: Array) -> Array:
         out = np.zeros((2, len(targets)))

@@ -85,10 +85,13 @@ class Shards:
         assert self._actors is not None
         return self._actors.call(method, arguments)
 
+    def call_all(self, method: str, *arguments: Any) -> list[Any]:
+        return self.call(method, dict.fromkeys(range(self.count), arguments))
+
     def define(self, recipe: Recipe) -> int:
         """Make sure that the shards have a recipe, and return their name for it."""
         if self._recipes.get(size := recipe.dtype.itemsize) is not recipe:
-            self.call("define", dict.fromkeys(range(self.count), (recipe,)))
+            self.call_all("define", recipe)
             self._recipes[size] = recipe
         return size
 
@@ -130,7 +133,7 @@ class Shards:
     def forget(self) -> None:
         """Empty the ledger, whose rows another kernel may not need."""
         if len(self._ledger):
-            self.surviving(lambda: self.call("forget", dict.fromkeys(range(self.count), ())))
+            self.surviving(lambda: self.call_all("forget"))
             self._ledger, self._told, self._entry[:] = Ledger(), [0] * self.count, -1
 
     def take(self, rows: Array) -> Matrix:

@@ -14,8 +14,8 @@ from kerneltrick.tuning.scoring import CrossValidation, Path, Trial
 def _prepare(
     X: Matrix, first_row: Any, template: Any, labels: Any, scorer: Any, splits: Any
 ) -> Any:
-    X, (y, weight) = named_like(first_row, X), labels
-    validation = CrossValidation(template, X, y, weight, scorer)
+    X, (y, weight, groups) = named_like(first_row, X), labels
+    validation = CrossValidation(template, X, y, weight, groups, scorer)
     validation.split(X, y, splits)
     return validation
 
@@ -32,7 +32,7 @@ def _follow(
 class ClusterValidation(CrossValidation):
     def _prepared(self, X: Future) -> Future:
         rows: Any = self.data.X
-        labels = self._y, self._sample_weight
+        labels = self._y, self._sample_weight, self.data.groups
         arguments = rows.first_row, self._template._ordinary(), labels, self._scorer, self.splits
         return submit(rows.client, _prepare, [X], *arguments)
 

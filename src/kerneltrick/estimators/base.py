@@ -28,7 +28,8 @@ from kerneltrick.kernels.base import as_table
 from kerneltrick.kernels.named import named_kernel
 from kerneltrick.model.expansions import AnyKernel, primal_weights
 from kerneltrick.model.machine import Machine
-from kerneltrick.runtime.arrays import Array, Matrix, read_only, row_count
+from kerneltrick.runtime.arrays import Array, Matrix, row_count
+from kerneltrick.runtime.lazy import cached
 from kerneltrick.runtime.memory import cache_bytes
 from kerneltrick.runtime.threads import thread_count
 from kerneltrick.training.dataset import Dataset
@@ -46,15 +47,18 @@ _KERNEL_DEFAULTS = {"gamma": "scale", "degree": 3, "coef0": 0}
 
 class StoresParameters(BaseEstimator):
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted_machine" in vars(self) or "best_estimator_" in vars(self)
 
     def __getstate__(self) -> dict[str, Any]:
         """A fitted model travels as one for the CPU, so that it predicts on any machine."""
-        is_fitted = self.__sklearn_is_fitted__()
-        return {**super().__getstate__(), **({"device": "cpu"} if is_fitted else {})}
+        state = dict(super().__getstate__())
+        state.pop("support_vectors_", None)  # It is a copy.
+        return state | {"device": "cpu"} if self.__sklearn_is_fitted__() else state
 
     def __copy__(self) -> Self:
         other = object.__new__(type(self))
@@ -134,7 +138,7 @@ class BaseSVM(StoresParameters, ABC):
             labels = tuple(map(device.fetched, labels))
         yield X, *labels
 
-    def _dataset(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
+    def _dataset(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Dataset:
         """Check the parameters and the input, and record the input's form."""
         self._validate_params()
         threads, is_remote = thread_count(self.n_jobs), isinstance(X, RemoteRows)
@@ -143,14 +147,17 @@ class BaseSVM(StoresParameters, ABC):
         self._sparse_type = sparse.csr_matrix if is_matrix else sparse.csr_array
         checked = self._checked(given, self.kernel, True, threads)
         X = X if is_remote else checked
-        has_features = not (
-            is_remote or self.kernel == "precomputed" or _takes_objects(self.kernel)
-        )
+        is_kernel_matrix = self.kernel == "precomputed"
+        has_features = not (is_remote or is_kernel_matrix or _takes_objects(self.kernel))
         if has_features and not sparse.issparse(X):
             X = np.ascontiguousarray(X, dtype=np.float64)
         weight = inputs.as_weights(sample_weight, row_count(X))
         self.shape_fit_ = getattr(X, "shape", (len(weight),))
-        data = Dataset(X, has_features, weight, threads, **self._labels(y, len(weight)))
+        labels = self._labels(y, len(weight))
+        data = Dataset(
+            X, has_features, weight, threads, is_kernel_matrix=is_kernel_matrix, **labels
+        )
+        data.groups = inputs.as_groups(groups, len(weight))
         if self.device == "cuda" and not is_remote:
             data.remote = DeviceRows(devices.open_device(self.cache_size), data.full_rows())
         return data
@@ -183,8 +190,7 @@ class BaseSVM(StoresParameters, ABC):
         started, before = time.monotonic(), dict(vars(self))
         try:
             with self._placed(X, y, sample_weight, groups) as (X, y, sample_weight, groups):
-                data = self._dataset(X, y, sample_weight)
-                data.groups = inputs.as_groups(groups, len(data.row_classes))
+                data = self._dataset(X, y, sample_weight, groups)
                 fit = self._fit_on(data, before.get("_fit") if self.warm_start else None, started)
                 unequal_scales = diagnosis.unequal_scales(self, data, fit.machine.kernel)
         except BaseException:
@@ -265,16 +271,22 @@ class BaseSVM(StoresParameters, ABC):
         )
         self.support_ = machine.support.astype(np.int32)
         self.n_support_ = machine.class_sizes.astype(np.int32)
-        has_vectors = isinstance(machine.kernel, Kernel)
-        self.support_vectors_: Any = machine.vectors if has_vectors else np.empty((0, 0))
-        if has_vectors and not sparse.issparse(machine.vectors):
-            self.support_vectors_ = read_only(machine.vectors)  # Predictions use this very memory.
+        self.__dict__.pop("support_vectors_", None)
         self.dual_coef_, self.intercept_ = self._public_coef(machine)
-        if sparse.issparse(self.support_vectors_):
-            self.support_vectors_ = csr(self.support_vectors_)
+        if isinstance(machine.kernel, Kernel) and sparse.issparse(machine.vectors):
             rows, count = self.dual_coef_.shape  # Zeros are stored, as scikit-learn does.
             entries = np.tile(np.arange(count), rows), np.arange(rows + 1) * count
             self.dual_coef_ = csr((self.dual_coef_.ravel(), *entries), shape=(rows, count))
+
+    @cached
+    def support_vectors_(self) -> Matrix:
+        # A copy: other libraries want writable arrays, and predictions use the original.
+        machine = self._machine
+        if not isinstance(machine.kernel, Kernel):
+            return np.empty((0, 0))
+        if sparse.issparse(machine.vectors):
+            return self._sparse_type(machine.vectors, copy=True)
+        return np.array(machine.vectors)
 
     @property
     def _machine(self) -> Machine:
@@ -309,7 +321,7 @@ class BaseSVM(StoresParameters, ABC):
             raise AttributeError("coef_ is only available when using a linear kernel")
         coef = primal_weights(machine.vectors, machine.terms) * self._public_sign
         if sparse.issparse(coef):
-            coef = type(self.support_vectors_)(coef)
+            coef = self._sparse_type(coef)
             coef.sort_indices()
         (coef.data if sparse.issparse(coef) else coef).flags.writeable = False
         return coef

@@ -1,8 +1,6 @@
 """A file from which a killed fit resumes. The result is as exact as without one."""
 
 import os
-import re
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +11,7 @@ import joblib
 import numpy as np
 from scipy import sparse
 
+from kerneltrick.estimators.spelling import spelled
 from kerneltrick.formats.container import decoded, read_parts, write_container
 from kerneltrick.runtime.arrays import take
 from kerneltrick.training.dataset import Dataset
@@ -24,12 +23,6 @@ _FREE_TO_CHANGE = {
     *("n_jobs", "device", "client", "checkpoint", "decision_function_shape", "break_ties"),
     *("cv", "random_state"),
 }
-
-
-def spelled(value: Any) -> str:
-    """The same text in every process, even for functions, which need not pickle."""
-    with np.printoptions(threshold=sys.maxsize, precision=17):
-        return re.sub(r" at 0x\w+", "", repr(value))
 
 
 def _data_digest(data: Dataset, more: Any) -> str:
@@ -44,23 +37,38 @@ def _data_digest(data: Dataset, more: Any) -> str:
     return str(joblib.hash([parts, data.row_classes, targets, data.samples.row_weight, more]))
 
 
+def _digest_if_possible(objects: list[Any]) -> str | None:
+    try:
+        return str(joblib.hash(objects))
+    except Exception:  # Pickling runs the objects' own code.
+        return None
+
+
 class Checkpoint:
     """`saved` is what an earlier fit of the same estimator on the same data left.
 
-    A search's scores also depend on its `splits`, and on how far each fit was taken.
+    A search's scores also depend on its `folds`: all else that it has of the data. They depend on
+    how far each fit was taken, too.
     """
 
-    def __init__(self, estimator: Any, data: Dataset, splits: Any = None) -> None:
+    def __init__(self, estimator: Any, data: Dataset, folds: Any = None) -> None:
         self._path, self.saved = estimator.checkpoint, None
+        self.is_certain = True
+        """Whether every object that the parameters' code reads is known to be as it was."""
         if self._path is None:
             return
         parameters = estimator.get_params(deep=False)
-        free = _FREE_TO_CHANGE - ({"tol", "random_state"} if splits else set())
+        free = _FREE_TO_CHANGE - ({"tol", "random_state"} if folds else set())
+        mutable: list[Any] = []
         self._identity = {
             "estimator": type(estimator).__name__,
-            "data": _data_digest(data, splits),
-            **{name: spelled(parameters[name]) for name in parameters.keys() - free},
+            "data": _data_digest(data, folds),
+            **{
+                name: spelled(parameters[name], mutable)
+                for name in sorted(parameters.keys() - free)
+            },
         }
+        self._objects = _digest_if_possible(mutable)
         if os.path.exists(self._path):
             self.saved = self._read()
         else:
@@ -78,10 +86,12 @@ class Checkpoint:
         ):
             differences = " and ".join(other)
             raise ValueError(f"{self._path} is a checkpoint for other {differences}. {advice}")
+        self.is_certain = self._objects is not None and record.get("objects") == self._objects
         return state
 
     def _write(self, state: Any) -> None:
-        write_container({"checkpoint_of": self._identity, "state": state}, self._path)
+        record = {"checkpoint_of": self._identity, "objects": self._objects, "state": state}
+        write_container(record, self._path)
 
     @contextmanager
     def keeping(self, state: Callable[[], Any]) -> Iterator[None]:

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Hidden, StrOptions
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from kerneltrick.estimators import inputs
 from kerneltrick.estimators.base import C_RANGE, NU_RANGE, BaseSVM
@@ -101,10 +101,7 @@ class BaseClassifier(TextbookAttributes, ClassifierMixin, BaseSVM):
     )
 
     def _calibration_seed(self) -> int | None:
-        if not self._wants_probabilities:
-            return None
-        state = 0 if self.random_state is None else self.random_state
-        return int(check_random_state(state).randint(2**31 - 1))
+        return inputs.as_seed(self.random_state) if self._wants_probabilities else None
 
     def _public_coef(self, machine: Machine) -> tuple[Array, Array]:
         sign = self._public_sign
@@ -235,12 +232,17 @@ class NuSVC(BaseClassifier):
     ----------
     nu : float in (0, 1], default=0.5
         At most this share of rows are margin errors, and at least this share are support vectors.
+        Where two classes overlap by more, it is raised for them, with a warning.
     {kernel_parameters}
     {classifier_parameters}
     {solver_parameters}
 
     Attributes
     ----------
+    nu_ : float
+        The ν of this model: `nu`, or the largest that a pair of classes needed for a margin.
+    pair_nu_ : ndarray of shape (pairs,)
+        The ν of each pair.
     {classifier_attributes}
     {attributes}
 
@@ -282,3 +284,22 @@ class NuSVC(BaseClassifier):
 
     def _formulation(self) -> Formulation:
         return NuClassification(float(self.nu))
+
+    def _adopt_machine(self, machine: Machine) -> None:
+        super()._adopt_machine(machine)
+        self.pair_nu_ = np.full(len(machine.intercept), float(self.nu))
+
+    def _adopt(self, fit: Fit) -> None:
+        super()._adopt(fit)
+        if fit.raised_nu is not None:
+            self.pair_nu_[fit.functions] = fit.raised_nu
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "intercept_" in state and "pair_nu_" not in state:  # A pickle from 0.1.0.
+            self.pair_nu_ = np.full(len(self.intercept_), float(self.nu))
+
+    @property
+    def nu_(self) -> float:
+        check_is_fitted(self)
+        return float(self.pair_nu_.max())

@@ -52,7 +52,7 @@ random_state : int or RandomState, optional
 support_ : ndarray of shape (m,)
     The training row of each support vector, grouped by class.
 support_vectors_ : ndarray or CSR matrix of shape (m, features)
-    Empty for a precomputed or callable kernel.
+    A copy, so writing to it leaves the model alone. Empty for a precomputed or callable kernel.
 n_support_ : ndarray
     Their count in each class, or in all.
 dual_coef_ : ndarray or CSR matrix of shape (classes - 1, m), or (targets, m)

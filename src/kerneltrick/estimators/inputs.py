@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_array, column_or_1d, validate_data
+from sklearn.utils.validation import check_array, check_random_state, column_or_1d, validate_data
 
 from kerneltrick.gram.precomputed import check_symmetric
 from kerneltrick.runtime.arrays import Array, Matrix
@@ -183,6 +183,11 @@ def as_groups(groups: Any, rows: int) -> Array | None:
         return None
     _check_length(groups := column_or_1d(groups), "groups", rows)
     return np.unique(groups, return_inverse=True)[1]
+
+
+def as_seed(random_state: Any) -> int:
+    """None gives the same seed every time, so that fits repeat."""
+    return int(check_random_state(0 if random_state is None else random_state).randint(2**31 - 1))
 
 
 def as_weights(sample_weight: Any, rows: int) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from kerneltrick import kernels
-from kerneltrick.runtime.files import PathLike, replacing
+from kerneltrick.runtime.files import File, reading, replacing
 
 VERSION = 1
 MAX_BYTES = 2**35
@@ -116,7 +116,7 @@ class _Decoder:
         return item
 
 
-def write_container(content: dict[str, Any], path: PathLike) -> None:
+def write_container(content: dict[str, Any], path: File) -> None:
     arrays: list[Any] = []
     header = json.dumps(encoded(content, arrays), separators=(",", ":")).encode()
     size, digest = sum(array.nbytes for array in arrays), hashlib.sha256()
@@ -129,9 +129,15 @@ def write_container(content: dict[str, Any], path: PathLike) -> None:
         file.write(digest.digest())
 
 
-def read_parts(path: PathLike) -> tuple[bytes, memoryview]:
+def _check_size(path: File, actual: int, expected: int) -> None:
+    if actual != expected:
+        fault = "truncated" if actual < expected else "too large"
+        raise ValueError(f"{path} is {fault}: it has {actual:,} bytes, not {expected:,}.")
+
+
+def read_parts(path: File) -> tuple[bytes, memoryview]:
     """The header and the arrays of a file whose size and checksum are right."""
-    with open(path, "rb") as file:
+    with reading(path) as file:
         prefix = file.read(_PREFIX.size)
         if not prefix or not _MAGIC.startswith(prefix[: len(_MAGIC)]):
             hint = " It is LIBSVM's: use kerneltrick.io.read_libsvm_model or kt-svm-predict."
@@ -147,12 +153,13 @@ def read_parts(path: PathLike) -> tuple[bytes, memoryview]:
         if (size := size + header_size) > MAX_BYTES:
             raise ValueError(f"{path} is too large: a model file has at most {MAX_BYTES >> 30} GB.")
         expected = _PREFIX.size + size + _DIGEST_BYTES
-        if os.path.isfile(path) and (actual := os.path.getsize(path)) != expected:
-            fault = "truncated" if actual < expected else "too large"
-            raise ValueError(f"{path} is {fault}: it has {actual:,} bytes, not {expected:,}.")
-        body, digest = file.read(size), hashlib.sha256(prefix)
+        is_file = isinstance(path, str | os.PathLike) and os.path.isfile(path)
+        if is_file:  # Its size is known before memory is taken for it.
+            _check_size(path, os.fstat(file.fileno()).st_size, expected)
+        body, checksum, digest = file.read(size), file.read(_DIGEST_BYTES), hashlib.sha256(prefix)
+        _check_size(path, len(prefix) + len(body) + len(checksum), expected)
         digest.update(body)
-        if file.read(_DIGEST_BYTES + 1) != digest.digest():
+        if checksum != digest.digest():
             raise ValueError(f"{path} is damaged or was altered: its checksum does not match.")
     return body[:header_size], memoryview(body)[header_size:]
 

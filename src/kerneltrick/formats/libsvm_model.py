@@ -1,7 +1,9 @@
 """LIBSVM's model files, and predictions from them as LIBSVM makes them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import IO
+from decimal import Decimal
+from typing import IO, Any
 
 import numpy as np
 from scipy import sparse
@@ -20,9 +22,9 @@ from kerneltrick.gram.base import Terms
 from kerneltrick.kernels.named import name_of_kernel, named_kernel
 from kerneltrick.model.machine import Machine
 from kerneltrick.model.pairs import packed_coef, unpacked_coef
-from kerneltrick.model.probability import Calibration
+from kerneltrick.model.probability import FLATTEST_SLOPE, Calibration
 from kerneltrick.runtime.arrays import Array, Matrix
-from kerneltrick.runtime.files import PathLike, replacing
+from kerneltrick.runtime.files import File, replacing
 
 SVM_TYPES = "c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr"
 KERNEL_TYPES = {
@@ -35,6 +37,8 @@ KERNEL_TYPES = {
 """By our name, in the order of `-t`: the file's name, and the parameters that it lists."""
 _KEYS = "svm_type kernel_type degree gamma coef0 nr_class total_sv rho label nr_sv probA probB"
 _MARKS = "prob_density_marks"
+_LONG_NUMBER = 4
+"""Significant digits. If every other line ends in as many, a shorter number has lost some."""
 
 
 @dataclass
@@ -79,7 +83,7 @@ class LibsvmModel:
         return self.labels[machine.classify(Z, threads)][:, None]
 
 
-def kernel_rows(rows: Rows, needed: int, name: PathLike) -> tuple[Array, Array]:
+def kernel_rows(rows: Rows, needed: int, name: File) -> tuple[Array, Array]:
     """The serial numbers and the first `needed` values of rows of a precomputed kernel."""
     X, last = rows.X, np.minimum(rows.X.indptr[:-1] + needed, rows.X.nnz)
     is_whole = (np.diff(X.indptr) > needed) & (np.append(X.indices, -1)[last] == needed)
@@ -89,7 +93,7 @@ def kernel_rows(rows: Rows, needed: int, name: PathLike) -> tuple[Array, Array]:
     return X.data[X.indptr[:-1]], X[:, 1 : needed + 1].toarray()
 
 
-def serial_rows(serials: Array, most: int, lines: Array, name: PathLike) -> Array:
+def serial_rows(serials: Array, most: int, lines: Array, name: File) -> Array:
     is_valid = (serials >= 1) & (serials <= most) & (serials == np.rint(serials))
     if not is_valid.all():
         reason = f"0:serial must be an integer from 1 to {most}."
@@ -98,7 +102,7 @@ def serial_rows(serials: Array, most: int, lines: Array, name: PathLike) -> Arra
 
 
 class _Header:
-    def __init__(self, file: IO[bytes], name: PathLike) -> None:
+    def __init__(self, file: IO[bytes], name: File) -> None:
         self.name, self.length = name, 0
         self.entries: dict[str, tuple[int, list[str]]] = {}
         while line := file.readline(MAX_LINE_BYTES):
@@ -112,49 +116,80 @@ class _Header:
             self.entries |= {key: (self.length, tokens)} if key else {}
         raise ValueError(f"{name} is not a whole LIBSVM model: it has no line 'SV'.")
 
-    def read(self, key: str, count: int, least: int | None = None, among: object = None) -> Array:
-        """Reals, or else integers from `least`, or else words from `among`."""
+    def reals(self, key: str, count: int, special: str | None = None) -> Array:
+        """Numbers, any of which may be the `special` one: "inf" or "nan"."""
+        return self._read(key, count, lambda token: number(token, key, special))
+
+    def integers(self, key: str, count: int, least: int) -> Array:
+        return self._read(key, count, lambda token: integer(token, key, least))
+
+    def word(self, key: str, among: tuple[str, ...]) -> str:
+        def checked(token: str) -> str:
+            if token not in among:
+                raise ValueError(f"{key} must be one of {among}, not {token[:40]!r}.")
+            return token
+
+        return str(self._read(key, 1, checked)[0])
+
+    def _read(self, key: str, count: int, convert: Callable[[str], object]) -> Array:
         if key not in self.entries:
             raise ValueError(f"{self.name} is not a whole LIBSVM model: it has no line {key!r}.")
         line, tokens = self.entries[key]
         try:
             if len(tokens) != count:
                 raise ValueError(f"{key} must have {count} values, not {len(tokens)}.")
-            if isinstance(among, tuple) and tokens[0] not in among:
-                raise ValueError(f"{key} must be one of {among}, not {tokens[0][:40]!r}.")
-            if among or least is None:
-                return np.array(tokens if among else [number(token, key) for token in tokens])
-            return np.array([integer(token, key, least) for token in tokens])
+            return np.array([convert(token) for token in tokens])
         except ValueError as error:
             raise wrong_format(self.name, line, str(error)) from None
 
 
-class _WholeLines:
-    """A file that must end in a line break: a model cut within its last line still parses."""
+class _LastByte:
+    """A file that remembers the last byte that was read from it."""
 
-    def __init__(self, file: IO[bytes], name: PathLike) -> None:
-        self._file, self._name, self._last = file, name, b"\n"
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.last = file, b"\n"
 
     def read(self, size: int) -> bytes:
         data = self._file.read(size)
-        if not data and self._last != b"\n":
-            raise ValueError(f"{self._name} is cut short: its last line does not end.")
-        self._last = data[-1:]
+        self.last = data[-1:] or self.last
         return data
+
+
+def _is_cut(X: Matrix, ends_in_space: bool) -> bool:
+    """Whether the last row, which no line break ends, is short in a way that no other row is.
+
+    A model cut within its last line still parses, and the format has no checksum.
+    """
+    sizes = np.diff(X.indptr)
+    if len(sizes) < 2 or not sizes[-1]:
+        return len(sizes) >= 2 and bool(sizes[:-1].all())
+    ends = X.indptr[1:][sizes > 0] - 1
+    columns, (*others, last) = X.indices[ends], X.data[ends].tolist()
+    if not others:
+        return False
+    if columns[-1] < columns[:-1].min() == columns[:-1].max():
+        return True
+    fewest = min(map(_digits, others))
+    is_short = fewest >= _LONG_NUMBER and _digits(last) < fewest
+    return not ends_in_space and (is_short or (last == 0 and all(others)))
+
+
+def _digits(value: float) -> int:
+    return len(Decimal(repr(value)).normalize().as_tuple().digits)
 
 
 def _machine(
     header: _Header, rows: Rows, sizes: Array, intercept: Array, has_classes: bool
 ) -> Machine:
     names = {written: name for name, (written, _) in KERNEL_TYPES.items()}
-    name = names[header.read("kernel_type", 1, among=tuple(names))[0]]
+    name = names[header.word("kernel_type", tuple(names))]
     coef = rows.leading.T
     terms = unpacked_coef(coef, sizes) if has_classes else Terms.single(coef[0].copy())
     if name == "precomputed":
         serials = serial_rows(kernel_rows(rows, 0, header.name)[0], 2**31, rows.lines, header.name)
         return Machine("precomputed", None, serials, sizes, terms, intercept, is_open=True)
     values = {
-        key: header.read(key, 1, 0 if key == "degree" else None).item()
+        key: (header.integers(key, 1, 0) if key == "degree" else header.reals(key, 1)).item()
         for key in KERNEL_TYPES[name][1]
     }
     try:
@@ -165,44 +200,53 @@ def _machine(
     return Machine(kernel, rows.X, np.arange(sizes.sum()), sizes, terms, intercept, is_open=True)
 
 
-def read_model(path: PathLike, threads: int) -> LibsvmModel:
+def read_model(path: File, threads: int) -> LibsvmModel:
     with opened(path) as file:
         header = _Header(file, path)
-        svm_type = str(header.read("svm_type", 1, among=SVM_TYPES)[0])
+        svm_type = header.word("svm_type", SVM_TYPES)
         has_classes = svm_type.endswith("svc")
-        classes = header.read("nr_class", 1, 1).item() if has_classes else 2
-        total = header.read("total_sv", 1, 0)
-        sizes = header.read("nr_sv", classes, 0) if has_classes else total
+        classes = header.integers("nr_class", 1, 1).item() if has_classes else 2
+        total = header.integers("total_sv", 1, 0)
+        sizes = header.integers("nr_sv", classes, 0) if has_classes else total
         pairs = classes * (classes - 1) // 2
-        intercept = 0.0 - header.read("rho", pairs)
-        body: IO[bytes] = _WholeLines(file, path)  # type: ignore[assignment]
+        # LIBSVM gives an infinite rho to a pair in which one class has no weight.
+        rho = header.reals("rho", pairs, "inf" if has_classes else None)
+        intercept = 0.0 - np.where(np.isinf(rho), np.sign(rho), rho)
+        body: Any = _LastByte(file)
         rows = joined(row_batches(body, path, threads, max(1, classes - 1), header.length + 1))
     if not len(rows.lines) == total[0] == sizes.sum() or (classes == 1 and total[0]):
         raise ValueError(
             f"{path} is cut short or altered: it lists {len(rows.lines)} support vectors, but "
             f"total_sv is {total[0]} and its classes have {sizes.sum()}."
         )
+    if body.last not in b"\r\n" and _is_cut(rows.X, ends_in_space=body.last.isspace()):
+        raise ValueError(
+            f"{path} is cut short: its last line has no end, and stops before the others do. If it "
+            "is whole, add a line break."
+        )
     model = LibsvmModel(svm_type, _machine(header, rows, sizes, intercept, has_classes))
     if has_classes:
-        model.labels = header.read("label", classes, -(2**31))
+        model.labels = header.integers("label", classes, -(2**31))
         if len(set(model.labels)) < classes:
             raise wrong_format(path, header.entries["label"][0], "a label is repeated.")
     if has_classes and header.entries.keys() & {"probA", "probB"}:
-        slope, offset = header.read("probA", pairs), header.read("probB", pairs)
+        slope, offset = header.reals("probA", pairs, "nan"), header.reals("probB", pairs, "nan")
+        is_unknown = np.isnan(slope + offset)  # LIBSVM's fit failed, so nothing is known.
+        slope[is_unknown], offset[is_unknown] = FLATTEST_SLOPE, 0
         model.machine.calibration = Calibration(slope, offset, np.ones(classes, bool))
     elif model.is_regressor and "probA" in header.entries:
-        model.laplace_scale = header.read("probA", 1).item()
+        model.laplace_scale = header.reals("probA", 1, "nan").item()
     elif svm_type == "one_class" and _MARKS in header.entries:
-        model.density_marks = np.sort(header.read(_MARKS, 10))
+        model.density_marks = np.sort(header.reals(_MARKS, 10))
     return model
 
 
-def write_model(model: LibsvmModel, path: PathLike, first_index: int = 0) -> None:
+def write_model(model: LibsvmModel, path: File, first_index: int = 0) -> None:
     machine, count = model.machine, len(model.machine.support)
     if (named := name_of_kernel(machine.kernel)) is None:
         raise ValueError(f"LIBSVM has no kernel like {machine.kernel!r}.")
     kernel_type, keys = KERNEL_TYPES[named[0]]
-    calibration = machine.calibration
+    calibration = machine.calibration and machine.calibration.without_absences()
     header = {
         **{key: named[1][key] for key in keys},
         "nr_class": len(model.labels),

@@ -5,7 +5,6 @@ import gzip
 import io
 import itertools
 import math
-import os
 import re
 import sys
 import zlib
@@ -18,7 +17,7 @@ from scipy import sparse
 
 from kerneltrick.formats.numbers import digit_at, powers_of_ten, scan_number
 from kerneltrick.runtime.arrays import Array, Matrix, offsets_of
-from kerneltrick.runtime.files import PathLike
+from kerneltrick.runtime.files import File, reading
 from kerneltrick.runtime.jit import helper, jit
 from kerneltrick.runtime.threads import for_each
 
@@ -171,11 +170,11 @@ def _parse(block: bytes, lead: int) -> tuple[Rows, int]:
     return Rows(leading.reshape(count, lead), X, out.lines[:count]), lines
 
 
-def wrong_format(name: PathLike, line: int, reason: str) -> ValueError:
+def wrong_format(name: File, line: int, reason: str) -> ValueError:
     return ValueError(f"Wrong input format at line {line} of {name}: {reason}")
 
 
-def _explained(fault: _Fault, block: bytes, name: PathLike, first_line: int) -> ValueError:
+def _explained(fault: _Fault, block: bytes, name: File, first_line: int) -> ValueError:
     kind, at = fault.args
     reason = f"{_token(block, at)[:40].decode(errors='replace')!r} {_FAULTS[kind]}."
     if b"\0" in block[at : at + 40]:
@@ -184,10 +183,13 @@ def _explained(fault: _Fault, block: bytes, name: PathLike, first_line: int) -> 
 
 
 @contextmanager
-def opened(path: PathLike) -> Iterator[IO[bytes]]:
-    """A file, a pipe or "-" for standard input, unpacked if it is gzip, and past any BOM."""
+def opened(path: File) -> Iterator[IO[bytes]]:
+    """A file, a stream or "-" for standard input, unpacked if it is gzip, and past any BOM."""
     with ExitStack() as stack:
-        file: Any = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+        file: Any = sys.stdin.buffer if path == "-" else stack.enter_context(reading(path))
+        if not hasattr(file, "peek"):
+            file = io.BufferedReader(file)
+            stack.callback(file.detach)  # Closing it would close the caller's stream.
         if file.peek(1)[:1] == b"\x1f":
             file = stack.enter_context(gzip.open(file))
         try:
@@ -195,10 +197,10 @@ def opened(path: PathLike) -> Iterator[IO[bytes]]:
                 file.read(3)
             yield file
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise ValueError(f"{os.fspath(path)} is a damaged gzip file: {error}.") from error
+            raise ValueError(f"{path} is a damaged gzip file: {error}.") from error
 
 
-def _blocks(file: IO[bytes], name: PathLike) -> Iterator[bytes]:
+def _blocks(file: IO[bytes], name: File) -> Iterator[bytes]:
     """Whole lines, the last of which ends in a line feed."""
     pending: list[bytes | memoryview] = []
     while data := file.read(_BLOCK_BYTES):
@@ -214,7 +216,7 @@ def _blocks(file: IO[bytes], name: PathLike) -> Iterator[bytes]:
 
 
 def row_batches(
-    file: IO[bytes], name: PathLike, threads: int, lead: int = 1, line: int = 1
+    file: IO[bytes], name: File, threads: int, lead: int = 1, line: int = 1
 ) -> Iterator[Rows]:
     """The rows from `line` on, some megabytes at a time."""
     blocks = _blocks(file, name)
@@ -248,7 +250,7 @@ def joined(batches: Iterable[Rows]) -> Rows:
     return Rows(np.concatenate(leading), stacked(parts), np.concatenate(lines))
 
 
-def data_batches(path: PathLike, threads: int) -> Iterator[Rows]:
+def data_batches(path: File, threads: int) -> Iterator[Rows]:
     """The rows of a data file, which must have some."""
     count = 0
     with opened(path) as file:
@@ -259,7 +261,7 @@ def data_batches(path: PathLike, threads: int) -> Iterator[Rows]:
         raise wrong_format(path, 1, "the file has no rows.")
 
 
-def read_rows(path: PathLike, threads: int) -> Rows:
+def read_rows(path: File, threads: int) -> Rows:
     return joined(data_batches(path, threads))
 
 

@@ -11,11 +11,15 @@ from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.jit import helper
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_SPECIAL = {"inf": r"[+-]?inf(inity)?", "nan": r"[+-]?nan(\(\w*\))?"}
 _REACH = 250
 """Powers of ten up to this size keep both halves of a product clear of overflow and underflow."""
 
 
-def number(token: str, what: str) -> float:
+def number(token: str, what: str, special: str | None = None) -> float:
+    """A finite number, or else the `special` one, "inf" or "nan", as C spells it."""
+    if special and re.fullmatch(_SPECIAL[special], token, re.IGNORECASE):
+        return float(token.partition("(")[0])
     if not (len(token) < 1000 and _NUMBER.fullmatch(token) and math.isfinite(float(token))):
         raise ValueError(f"{what} must be a finite number, not {token[:40]!r}.")
     return float(token)

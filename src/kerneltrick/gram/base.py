@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from kerneltrick.gram.rounding import ErrorBound
 from kerneltrick.runtime.arrays import Array
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 BLOCK_PADDING = 16
 """The rows of a square block are padded to a multiple of this many values, for whole vectors."""
-NOISE = 4 * float(np.finfo(np.float64).eps)
-"""The rounding error of a float64 sum, relative to its magnitude."""
 
 
 def padded(size: Any) -> Any:
@@ -98,16 +97,16 @@ class Gram(ABC):
         """The same matrix in float32 if that is cheaper and can be trusted, or else itself."""
         return self
 
-    def rounding_error(self, rows: Array) -> tuple[Any, Any]:
-        """(a, b): a product at each row is off by at most a × its magnitude + b × Σ |c|.
+    def rounding_error(self, targets: Array | None = None) -> ErrorBound:
+        """Of the values at each of some targets, or else the worst at any."""
+        return ErrorBound()
 
-        In float64 this is the noise that any recomputation would have.
+    def lengths(self, rows: Array) -> Array:
+        """For each row, a length such that |K[i, j]| ≤ length[i] × length[j].
+
+        Only a matrix that is positive semidefinite, or has an absolute error, needs to know them.
         """
-        return NOISE, 0.0
-
-    def lengths(self, rows: Array) -> Array | float:
-        """An upper bound on √K[i, i] for each row; infinite if K may be indefinite."""
-        return np.inf
+        return np.ones(len(rows))
 
     def preferred_order(self, rows: Array) -> Array | None:
         """A stable permutation of `rows` that makes products with them faster, if there is one."""

@@ -1,11 +1,9 @@
 """A bounded cache of kernel rows, for kernels that cost more to compute than to read."""
 
-from typing import Any
-
 import numpy as np
 
 from kerneltrick.gram.base import Gram, padded
-from kerneltrick.gram.microkernels import CHUNK
+from kerneltrick.gram.rounding import CHUNK, ErrorBound
 from kerneltrick.gram.stored import add_rows, gather
 from kerneltrick.runtime.arrays import Array, aligned
 from kerneltrick.runtime.jit import jit
@@ -128,10 +126,10 @@ class CachedGram(Gram):
             self._inner.square(rows[unknown], corner, threads)
             _complete(out, known, unknown, corner)
 
-    def rounding_error(self, rows: Array) -> tuple[Any, Any]:
-        return self._inner.rounding_error(rows)
+    def rounding_error(self, targets: Array | None = None) -> ErrorBound:
+        return self._inner.rounding_error(targets)
 
-    def lengths(self, rows: Array) -> Array | float:
+    def lengths(self, rows: Array) -> Array:
         return self._inner.lengths(rows)
 
 

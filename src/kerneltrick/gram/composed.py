@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,14 @@ import numpy as np
 from kerneltrick.gram.base import Gram
 from kerneltrick.gram.cache import BlockGram
 from kerneltrick.gram.linear import LinearGram
-from kerneltrick.gram.rounding import SUM_ERROR, UNIT
+from kerneltrick.gram.rounding import ErrorBound, combined_error, combined_lengths
 from kerneltrick.gram.rows import in_best_layout, narrowed, used_columns
 from kerneltrick.gram.tiled import CACHING_COST, TiledGram
 from kerneltrick.kernels.base import Addends, Kernel
 from kerneltrick.kernels.metrics import INNER_PRODUCT
 from kerneltrick.kernels.standard import MetricItself
 from kerneltrick.runtime.arrays import Array, Matrix
+from kerneltrick.runtime.lazy import cached
 from kerneltrick.runtime.threads import for_ranges
 
 _PIECE_VALUES = 2**17
@@ -145,7 +145,7 @@ class ComposedGram(BlockGram):
     def rough(self) -> Gram:
         return self._rough
 
-    @functools.cached_property
+    @cached
     def _rough(self) -> Gram:
         parts = [part.rough() for part in self._parts]
         is_sound = self.is_positive_semidefinite and 1e-12 < self.largest_value < 1e12
@@ -155,21 +155,12 @@ class ComposedGram(BlockGram):
         rough._parts, rough.dtype = parts, np.dtype(np.float32)
         return rough
 
-    def rounding_error(self, rows: Array) -> tuple[Any, Any]:
-        if self.dtype == np.float64:
-            return super().rounding_error(rows)
+    def rounding_error(self, targets: Array | None = None) -> ErrorBound:
+        leaves = [part.rounding_error(targets) for part in self._parts]
+        return combined_error(self._kernel, leaves, self.dtype.itemsize)
 
-        def inflated(part: Any) -> Array:
-            relative, absolute = part.rounding_error(rows)
-            return part.largest_value * (1 + relative + 4 * UNIT) + absolute
-
-        # Sums and products of positive numbers only grow with their parts.
-        return SUM_ERROR, self._kernel.combine(map(inflated, self._parts)) - self.largest_value
-
-    def lengths(self, rows: Array) -> Any:
-        if not self.is_positive_semidefinite:
-            return np.inf
-        return np.sqrt(self._kernel.combine(part.lengths(rows) ** 2 for part in self._parts))
+    def lengths(self, rows: Array) -> Array:
+        return combined_lengths(self._kernel, [p.lengths(rows) for p in self._parts], len(rows))
 
 
 def is_linear(core: Kernel) -> bool:

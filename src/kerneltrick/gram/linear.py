@@ -1,12 +1,11 @@
 """The linear kernel, whose products go through the explicit weight vector."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
 from kerneltrick.gram.base import Gram
-from kerneltrick.gram.rows import Rows, norms_of, rows_of
+from kerneltrick.gram.rounding import ErrorBound, projection_error
+from kerneltrick.gram.rows import Rows, most_entries, norms_of, rows_of
 from kerneltrick.gram.tiled import TiledGram
 from kerneltrick.kernels import Linear
 from kerneltrick.runtime.arrays import Array, Matrix
@@ -73,7 +72,8 @@ class LinearGram(Gram):
     def __init__(self, X: Matrix, threads: int) -> None:
         self._tiled = TiledGram(Linear(), X, threads)
         self._rows = rows_of(X)
-        self._lengths = np.asarray(self._tiled.lengths(np.arange(X.shape[0])))
+        self._lengths = self._tiled.lengths(np.arange(X.shape[0]))
+        self._error = projection_error(most_entries(self._rows))
         self.cost, self.largest_value = self._tiled.cost, self._tiled.largest_value
 
     def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
@@ -116,5 +116,8 @@ class LinearGram(Gram):
         # An upper bound, by the Cauchy-Schwarz inequality.
         out[1] += self._lengths[targets] * (abs(coef) * lengths).sum()
 
-    def lengths(self, rows: Array) -> Any:
+    def rounding_error(self, targets: Array | None = None) -> ErrorBound:
+        return self._error
+
+    def lengths(self, rows: Array) -> Array:
         return self._lengths[rows]

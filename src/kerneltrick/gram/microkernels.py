@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 import kerneltrick.runtime.elementary  # noqa: F401
+from kerneltrick.gram.rounding import FEATURE_BLOCK, TERM_GROUP
 from kerneltrick.kernels.metrics import Metric
 from kerneltrick.runtime.simd import (
     REGISTER_BYTES,
@@ -27,7 +28,6 @@ from kerneltrick.runtime.simd import (
     steps,
 )
 
-CHUNK = 48
 PANEL_BYTES = min(256, 8 * REGISTER_BYTES)
 # Six sources by this many registers of targets use three quarters of the register file.
 _TILE_ROWS = 6
@@ -54,20 +54,39 @@ def _counts_zeros(method: Method | Metric) -> bool:
     return isinstance(method, Metric) and method.is_distance
 
 
-def _dense(method: Method | Metric, tile: Any, width: int, *arguments: Any) -> None:
+def _dense(
+    method: Method | Metric, tile: Any, width: int, *arguments: Any, in_blocks: bool = False
+) -> None:
     values, _, starts, _, features, sources, count, panel, finish = arguments
     lanes = min(width, _TILE_REGISTERS * tile.lanes)
+
+    def sums_over(rows: list[Any], lane: Any, start: Any, stop: Any) -> list[Any]:
+        sums = [Variable(tile.constant(0, lanes)) for _ in rows]
+        for k in steps(start, stop):
+            z = panel.load(lane * features + k * lanes, lanes)
+            for row, total in zip(rows, sums, strict=True):
+                total.value = _with_term(method, total.value, row[k], z)
+        return [total.value for total in sums]
+
     for first in steps(0, count, _TILE_ROWS):
         members = [sources[np.minimum(first + i, count - 1)] for i in range(_TILE_ROWS)]
         rows = [values + starts[member] for member in members]
         for lane in steps(0, count.like(width), lanes):
-            sums = [Variable(tile.constant(0, lanes)) for _ in rows]
-            for k in steps(0, features):
-                z = panel.load(lane * features + k * lanes, lanes)
-                for row, total in zip(rows, sums, strict=True):
-                    total.value = _with_term(method, total.value, row[k], z)
-            for i, (member, total) in enumerate(zip(members, sums, strict=True)):
-                tile[(first + i) * width + lane] = finish(total.value, member, lane)
+            places = [(first + i) * width + lane for i in range(_TILE_ROWS)]
+            if in_blocks:  # No registers are left, so the blocks are added up in the tile.
+                for place in places:
+                    tile[place] = tile.constant(0, lanes)
+                for start in steps(0, features, FEATURE_BLOCK):
+                    parts = sums_over(
+                        rows, lane, start, np.minimum(start + FEATURE_BLOCK, features)
+                    )
+                    for place, part in zip(places, parts, strict=True):
+                        tile[place] = tile.load(place, lanes) + part
+                totals = [tile.load(place, lanes) for place in places]
+            else:
+                totals = sums_over(rows, lane, 0, features)
+            for place, member, total in zip(places, members, totals, strict=True):
+                tile[place] = finish(total, member, lane)
 
 
 def _sparse(method: Method | Metric, tile: Any, width: int, *arguments: Any) -> None:
@@ -102,7 +121,10 @@ def set_flag(panel: Any, at: Any) -> None:
 
 class Layout(enum.Enum):
     DENSE = enum.member(_dense)
+    WIDE = enum.member(functools.partial(_dense, in_blocks=True))
+    """Dense rows of so many features that each sum is taken in blocks, to keep its error small."""
     SPARSE = enum.member(_sparse)
+    """Sums run straight through a row. Blocks of its entries would make K[i, j] ≠ K[j, i]."""
     BINARY = enum.member(_binary)
     """Sparse rows of at most 255 ones. A panel has a byte per lane, and inner products count."""
 
@@ -166,9 +188,12 @@ def add_terms(
     lanes = _STREAM_REGISTERS * tile.lanes
     for lane in steps(0, width, lanes):
         total, magnitude = Variable(tile.constant(0, lanes)), Variable(tile.constant(0, lanes))
-        for term in steps(first, last):
-            product = tile.load((positions[term] - origin) * width + lane, lanes) * coef[term]
-            total.value += product
-            magnitude.value += abs(product)
+        for group in steps(first, last, TERM_GROUP):
+            subtotal = Variable(tile.constant(0, lanes))
+            for term in steps(group, np.minimum(group + TERM_GROUP, last)):
+                values = tile.load((positions[term] - origin) * width + lane, lanes)
+                subtotal.value = fma(values, coef[term], subtotal.value)
+                magnitude.value = fma(abs(values), abs(coef[term]), magnitude.value)
+            total.value += subtotal.value
         for out, part in ((sums, total), (magnitudes, magnitude)):
             out[at + lane] = out.load(at + lane, lanes) + part.value.widened()

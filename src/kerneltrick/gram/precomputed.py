@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from kerneltrick.gram.base import Gram, padded
-from kerneltrick.gram.rounding import UNIT
+from kerneltrick.gram.rounding import UNIT, ErrorBound
 from kerneltrick.gram.stored import add_rows, gather, read_row
 from kerneltrick.runtime.arrays import Array, read_only
 from kerneltrick.runtime.jit import jit
@@ -24,12 +24,16 @@ def _gather_squares(store: Array, rows: Array, offsets: Array, widths: Array, ou
 
 
 class PrecomputedGram(Gram):
-    """A symmetric float32 or float64 matrix, read as `dtype`. It is never copied whole."""
+    """A symmetric float32 or float64 matrix, read as `dtype`. It is never copied whole.
+
+    Its values are exact by definition, unless they were computed by an `origin`.
+    """
 
     cost = 7.0  # Scattered reads from main memory.
 
-    def __init__(self, K: Array, dtype: Any = np.float64) -> None:
+    def __init__(self, K: Array, dtype: Any = np.float64, origin: Gram | None = None) -> None:
         self._K, self.dtype = K.T if K.flags.f_contiguous else K, np.dtype(dtype)
+        self._origin = origin
         self.cache_limit = max(2**24, K.nbytes // 5)
 
     def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
@@ -51,12 +55,18 @@ class PrecomputedGram(Gram):
         sizes = abs(self._K.diagonal())
         # An offset that all values share would take up float32's digits.
         varies = np.ptp(self._K[0]) > 1e-3 * sizes[0]
-        return (
-            PrecomputedGram(self._K, np.float32) if varies and 1e-12 < sizes.max() < 1e12 else self
-        )
+        if varies and 1e-12 < sizes.max() < 1e12:
+            return PrecomputedGram(self._K, np.float32, self._origin)
+        return self
 
-    def rounding_error(self, rows: Array) -> tuple[Any, Any]:
-        return super().rounding_error(rows) if self.dtype == np.float64 else (12 * UNIT, 1e-37)
+    def rounding_error(self, targets: Array | None = None) -> ErrorBound:
+        relative, absolute = self._origin.rounding_error(targets) if self._origin else (0.0, 0.0)
+        if self.dtype == np.float64:
+            return ErrorBound(relative, absolute)
+        return ErrorBound(relative + UNIT[4], absolute + float(np.finfo(np.float32).tiny))
+
+    def lengths(self, rows: Array) -> Array:
+        return self._origin.lengths(rows) if self._origin else super().lengths(rows)
 
 
 @jit
@@ -102,4 +112,4 @@ def stored_whole(gram: Gram, count: int, threads: int) -> PrecomputedGram:
     """All of a float64 Gram matrix of `count` rows, computed once for many solves to read."""
     K = np.empty((count, count))
     gram.square(np.arange(count), K, threads)
-    return PrecomputedGram(K)
+    return PrecomputedGram(K, origin=gram)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
+from kerneltrick.gram.rounding import FEATURE_BLOCK, dense_depth
 from kerneltrick.runtime.arrays import Array, Matrix, read_only
 from kerneltrick.runtime.jit import jit
 from kerneltrick.runtime.threads import for_ranges
@@ -39,6 +40,11 @@ def rows_of(X: Matrix) -> Rows:
 
 def most_entries(rows: Rows) -> int:
     return int((rows.starts[1:] - rows.starts[:-1]).max(initial=1))
+
+
+def sum_depth(rows: Rows) -> int:
+    """The most roundings that one term of a tile's metric passes through."""
+    return most_entries(rows) if rows.is_sparse else dense_depth(rows.width)
 
 
 @jit
@@ -146,13 +152,16 @@ def _convert(rows: Rows, centre: Array, values: Array, start: int, stop: int) ->
 @jit
 def _norms(rows: Rows, power: int, norms: Array, start: int, stop: int) -> None:
     for row in range(start, stop):
-        # Four sums take turns, so that no addition waits for the one before.
-        a = b = c = d = 0.0
-        source = rows.values[rows.starts[row] : rows.starts[row + 1]]
-        for k in range(len(source)):
-            value = np.float64(source[k])
-            a, b, c, d = b, c, d, a + float(value * value if power == 2 else abs(value))
-        norms[row] = (a + b) + (c + d)
+        total, stop_entry = 0.0, rows.starts[row + 1]
+        for first in range(rows.starts[row], stop_entry, 4 * FEATURE_BLOCK):
+            # Four sums take turns, so that no addition waits for the one before.
+            a = b = c = d = 0.0
+            source = rows.values[first : min(first + 4 * FEATURE_BLOCK, stop_entry)]
+            for k in range(len(source)):
+                value = np.float64(source[k])
+                a, b, c, d = b, c, d, a + float(value * value if power == 2 else abs(value))
+            total += (a + b) + (c + d)
+        norms[row] = total
 
 
 def norms_of(rows: Rows, power: int, threads: int) -> Array:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from kerneltrick.gram.microkernels import CHUNK, PANEL_BYTES, add_terms
+from kerneltrick.gram.microkernels import PANEL_BYTES, add_terms
+from kerneltrick.gram.rounding import CHUNK
 from kerneltrick.gram.tiles import zeros_like
 from kerneltrick.runtime.arrays import Array, read_only
 from kerneltrick.runtime.jit import helper, jit

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any, NamedTuple, Self
 
@@ -23,11 +22,20 @@ from kerneltrick.gram.neighbourhoods import (
     neighbours,
     single_cells,
 )
-from kerneltrick.gram.rounding import HORIZON
-from kerneltrick.gram.rows import Rows, compressed, converted, most_entries, norms_of, rows_of
+from kerneltrick.gram.rounding import HORIZON, is_summed_in_blocks
+from kerneltrick.gram.rows import (
+    Rows,
+    compressed,
+    converted,
+    most_entries,
+    norms_of,
+    rows_of,
+    sum_depth,
+)
 from kerneltrick.kernels.base import Kernel
 from kerneltrick.kernels.metrics import SQUARED_DISTANCE, Metric
 from kerneltrick.runtime.arrays import Array, Matrix, offsets_of, spans
+from kerneltrick.runtime.lazy import cached
 from kerneltrick.runtime.simd import REGISTER_BYTES
 from kerneltrick.runtime.threads import for_ranges
 
@@ -83,7 +91,10 @@ class TiledGram(FormulaGram):
         if self._metric is SQUARED_DISTANCE:
             self._method = Method.DIFFERENCE if self._by_differences else Method.EXPANSION
         formula, is_binary = kernel.formula(), self._points.is_binary
-        layout = Layout.BINARY if is_binary else Layout.SPARSE if self._is_sparse else Layout.DENSE
+        if self._is_sparse:
+            layout = Layout.BINARY if is_binary else Layout.SPARSE
+        else:
+            layout = Layout.WIDE if is_summed_in_blocks(X.shape[1]) else Layout.DENSE
         self._plan = tiles.Plan(
             microkernels.metric_loop(dtype, layout, self._method),
             microkernels.formula_loop(
@@ -221,7 +232,7 @@ class TiledGram(FormulaGram):
     def _horizon(self) -> float:
         return HORIZON[self.dtype.itemsize] * self._kernel.falloff
 
-    @functools.cached_property
+    @cached
     def _cells(self) -> Cells | None:
         """The rows' cells, if most pairs of rows are beyond the kernel's horizon."""
         count, width = self.X.shape
@@ -236,7 +247,7 @@ class TiledGram(FormulaGram):
         assert self._cells is not None
         return neighbours(targets, self._cells, self._horizon)
 
-    @functools.cached_property
+    @cached
     def _neighbours(self) -> Neighbours:
         near = EVERYWHERE if self._cells is None else self._neighbours_of(self._cells)
         return near if near.is_near.size and near.is_near.mean() < 0.7 else EVERYWHERE
@@ -245,7 +256,7 @@ class TiledGram(FormulaGram):
         near = self._neighbours
         return None if near is EVERYWHERE else np.argsort(near.source_cell[rows], kind="stable")
 
-    @functools.cached_property
+    @cached
     def _all_rows(self) -> Array:
         return np.arange(self.X.shape[0])
 
@@ -265,8 +276,8 @@ class TiledGram(FormulaGram):
     def _in_float32(self) -> Self:
         return type(self)(self._kernel, self.X, self._threads, FLOAT32)
 
-    def _most_entries(self) -> int:
-        return most_entries(self._points.rows)
+    def _depth(self) -> int:
+        return sum_depth(self._points.rows)
 
     def caching(self, rows: Array, budget: int) -> Gram:
         pays = self.cost > CACHING_COST and self._neighbours is EVERYWHERE

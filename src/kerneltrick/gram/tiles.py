@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kerneltrick.gram.base import Terms
-from kerneltrick.gram.microkernels import CHUNK, PANEL_BYTES, add_terms, set_flag
+from kerneltrick.gram.microkernels import PANEL_BYTES, add_terms, set_flag
 from kerneltrick.gram.neighbourhoods import Neighbours, nearby
+from kerneltrick.gram.rounding import CHUNK, REPAIRED_SHARE
 from kerneltrick.gram.rows import Rows
 from kerneltrick.runtime.arrays import CACHE_LINE, Array
 from kerneltrick.runtime.jit import helper, jit
@@ -136,7 +137,7 @@ def _fill_tile(
     if plan.repairs:
         for i in range(len(chunk)):
             for lane in range(len(members)):
-                if tile[i * width + lane] < 1e-3 * (x.norms[chunk[i]] + norms[lane]):
+                if tile[i * width + lane] < REPAIRED_SHARE * (x.norms[chunk[i]] + norms[lane]):
                     tile[i * width + lane] = _sparse_distance(rows, chunk[i], z.rows, members[lane])
     call(plan.formula, tile, len(chunk) * width, plan.numbers)
 

@@ -8,13 +8,13 @@ from scipy import sparse
 from kerneltrick.formats.libsvm_rows import MAX_INDEX, read_rows, write_rows
 from kerneltrick.kernels.base import as_matrix
 from kerneltrick.runtime.arrays import Array, Matrix
-from kerneltrick.runtime.files import PathLike, replacing
+from kerneltrick.runtime.files import File, replacing
 from kerneltrick.runtime.threads import thread_count
 
 Base: TypeAlias = bool | Literal["auto"]
 
 
-def as_columns(X: Matrix, zero_based: Base, n_features: int | None, name: PathLike) -> Matrix:
+def as_columns(X: Matrix, zero_based: Base, n_features: int | None, name: File) -> Matrix:
     """A file's matrix, whose columns are its indices, with the first index as column 0."""
     if zero_based not in (True, False, "auto"):
         raise ValueError(f"zero_based must be True, False or 'auto', not {zero_based!r}.")
@@ -30,13 +30,13 @@ def as_columns(X: Matrix, zero_based: Base, n_features: int | None, name: PathLi
 
 
 def read_libsvm(
-    path: PathLike, *, zero_based: Base = "auto", n_features: int | None = None
+    path: File, *, zero_based: Base = "auto", n_features: int | None = None
 ) -> tuple[Matrix, Array]:
     """Read a LIBSVM data file as a CSR array X and its labels y, both float64.
 
     Parameters
     ----------
-    path : str or path
+    path : str, path or binary stream
         A file or a pipe, plain or gzip.
     zero_based : bool or "auto", default="auto"
         Whether column 0 has the index 0, not 1. "auto" is whether the file uses the index 0, so
@@ -48,14 +48,14 @@ def read_libsvm(
     return as_columns(rows.X, zero_based, n_features, path), rows.leading[:, 0]
 
 
-def write_libsvm(X: Any, y: Any, path: PathLike, *, zero_based: bool = False) -> None:
+def write_libsvm(X: Any, y: Any, path: File, *, zero_based: bool = False) -> None:
     """Write rows and numeric labels as LIBSVM text that reads back exactly.
 
     Parameters
     ----------
     X : array, sparse matrix or data frame of shape (rows, features)
     y : array of shape (rows,)
-    path : str or path
+    path : str, path or binary stream
     zero_based : bool, default=False
         Whether column 0 gets the index 0, not 1.
     """

@@ -13,14 +13,14 @@ from kerneltrick.estimators.regressors import SVR, NuSVR
 from kerneltrick.formats.libsvm_model import SVM_TYPES, LibsvmModel, read_model, write_model
 from kerneltrick.io.libsvm_data import Base, as_columns
 from kerneltrick.kernels.named import name_of_kernel
-from kerneltrick.runtime.files import PathLike
+from kerneltrick.runtime.files import File
 from kerneltrick.runtime.threads import thread_count
 
 _ESTIMATORS = dict(zip(SVM_TYPES, (SVC, NuSVC, OneClassSVM, SVR, NuSVR), strict=True))
 
 
 def read_libsvm_model(
-    path: PathLike, *, zero_based: Base = "auto", n_features: int | None = None
+    path: File, *, zero_based: Base = "auto", n_features: int | None = None
 ) -> Any:
     """Read a LIBSVM model file as a fitted estimator that predicts as LIBSVM does.
 
@@ -29,7 +29,7 @@ def read_libsvm_model(
 
     Parameters
     ----------
-    path : str or path
+    path : str, path or binary stream
     zero_based : bool or "auto", default="auto"
         As for `read_libsvm`.
     n_features : int, optional
@@ -61,14 +61,14 @@ def read_libsvm_model(
     return estimator
 
 
-def write_libsvm_model(model: Any, path: PathLike, *, zero_based: bool = False) -> None:
+def write_libsvm_model(model: Any, path: File, *, zero_based: bool = False) -> None:
     """Write a fitted estimator, or a search's best one, as a LIBSVM model file.
 
     Parameters
     ----------
     model : estimator
         With one of LIBSVM's five kernels, and integer labels or one target.
-    path : str or path
+    path : str, path or binary stream
     zero_based : bool, default=False
         Whether column 0 gets the index 0, not 1.
     """

@@ -12,7 +12,7 @@ import kerneltrick
 from kerneltrick.estimators.diagnosis import SolveReport
 from kerneltrick.formats.container import NotData, decoded, encoded, read_parts, write_container
 from kerneltrick.formats.machines import checked_array, machine_from, machine_record, require
-from kerneltrick.runtime.files import PathLike
+from kerneltrick.runtime.files import File
 
 _ESTIMATORS = "SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"
 _SEARCHES = "SVCCV", "SVRCV"
@@ -24,6 +24,7 @@ _ESTIMATOR_ATTRIBUTES = (
     "shape_fit_",
     "n_iter_",
     "fit_status_",
+    "pair_nu_",
 )
 _SEARCH_ATTRIBUTES = "cv_results_", "best_index_", "best_params_", "best_score_", "C_"
 _ONLY_FOR_FITTING = "cv", "scoring", "random_state"
@@ -80,6 +81,8 @@ def _restore_estimator(model: Any, record: dict[str, Any]) -> None:
     kinds = {"csr_array": sparse.csr_array, "csr_matrix": sparse.csr_matrix}
     model._sparse_type = kinds[record["sparse_type"]]
     model._adopt_machine(machine)
+    if "pair_nu_" in attributes:  # Without it, every pair has the parameter `nu`.
+        model.pair_nu_ = checked_array(attributes, "pair_nu_", float, len(machine.intercept))
     if record["report"] is not None:
         model.solve_report_ = SolveReport(**record["report"])
         model._squared_norm = float(record["squared_norm"])
@@ -98,14 +101,14 @@ def _restored(record: dict[str, Any], kinds: tuple[str, ...]) -> Any:
     return model
 
 
-def save(model: Any, path: PathLike) -> None:
+def save(model: Any, path: File) -> None:
     """Write a fitted model to one data-only file, which replaces `path` only once it is whole.
 
     Parameters
     ----------
     model : estimator
         Any of this package's estimators or searches, with a built-in or composed kernel.
-    path : str or path
+    path : str, path or binary stream
         By convention it ends in `.ktm`.
 
     Raises
@@ -122,7 +125,7 @@ def save(model: Any, path: PathLike) -> None:
         ) from None
 
 
-def load(path: PathLike) -> Any:
+def load(path: File) -> Any:
     """Read a model that `save` or `kerneltrick fit` wrote. No code in the file is run.
 
     Raises

@@ -44,6 +44,9 @@ class Constant(Kernel):
     def addends(self) -> Addends:
         return [(float(self.value), None)]
 
+    def without_signs(self) -> Kernel:
+        return Constant(abs(self.value))
+
     def _features(self, X: Matrix) -> Array:
         if self.value < 0:
             return super()._features(X)
@@ -65,6 +68,9 @@ class _Combination(Kernel):
 
     def leaves(self) -> list[Kernel]:
         return self.k1.leaves() + self.k2.leaves()
+
+    def without_signs(self) -> Kernel:
+        return type(self)(self.k1.without_signs(), self.k2.without_signs())
 
     def combine(self, values: Iterator[Any]) -> Any:
         a, b = self.k1.combine(values), self.k2.combine(values)
@@ -149,6 +155,9 @@ class On(Kernel):
 
     def combine(self, values: Iterator[Any]) -> Any:
         return self.kernel.combine(values)
+
+    def without_signs(self) -> Kernel:
+        return On(self.kernel.without_signs(), self.columns)
 
     def addends(self) -> Addends:
         inner = self.kernel.addends()

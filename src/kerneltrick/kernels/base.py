@@ -85,13 +85,27 @@ class Kernel(Parameters):
         """For a kernel that fades like exp(-squared distance / falloff), that scale."""
         return math.inf
 
-    def rounding_error(self, reach: Any, error: Any, unit: float) -> tuple[Any, Any] | None:
-        """(relative, absolute) bounds on the error of k, or None to rule out float32.
+    @property
+    def bulk(self) -> float:
+        """For a kernel of a distance: the metric within which most of its weight lies."""
+        return math.inf
 
-        The metric is at most `reach` in size and off by at most `error`, and arithmetic rounds by
-        `unit`. A kernel with a `falloff` is asked only about its first few.
+    def rounding_error(self, reach: Any, error: Any, unit: float) -> tuple[Any, Any] | None:
+        """Worst-case (relative, absolute) errors of k, or None to rule out float32.
+
+        Arithmetic rounds by `unit`. A distance m is off by at most `error` × max(1, m / `reach`),
+        where `reach` is the `bulk`, unless no distance is that large. Any other metric is off by
+        `error` × √(its value for x and x × that for z and z). The absolute error is in units of
+        √(`ceiling` at x × `ceiling` at z).
         """
         return None
+
+    def ceiling(self, metric: Array) -> Array:
+        """From a row's metric with itself, c(x) such that |k(x, z)| ≤ √(c(x) c(z)).
+
+        For a positive semidefinite kernel, that is k(x, x).
+        """
+        return abs(self.formula()(metric))
 
     # How a kernel comes apart: into leaves, each a core that sees its own embedding of the rows.
 
@@ -105,6 +119,10 @@ class Kernel(Parameters):
     def addends(self) -> Addends:
         """This kernel as a weighted sum of leaves and None for 1, unless it multiplies leaves."""
         return [(1.0, self)]
+
+    def without_signs(self) -> Kernel:
+        """One that `combine`s its leaves in the same way, but with no negative constants."""
+        return self
 
     @property
     def core(self) -> Kernel:

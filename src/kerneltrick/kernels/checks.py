@@ -10,6 +10,8 @@ from kerneltrick.kernels.metrics import dense
 from kerneltrick.runtime.arrays import Array, row_count, take
 
 _MOST_ROWS = 1000
+_FLOAT32_NOISE = 1e-5
+"""Batches of other sizes may be summed in another order."""
 
 
 def checked_block(kernel: Callable[[Any, Any], Any], X: Any, Z: Any) -> Array:
@@ -27,7 +29,10 @@ def checked_block(kernel: Callable[[Any, Any], Any], X: Any, Z: Any) -> Array:
 def symmetric_sample(
     kernel: Callable[[Any, Any], Any], X: Any, most: int, tolerance: float
 ) -> tuple[Array, Array]:
-    """Up to `most` evenly spread rows and their Gram matrix, which must be finite and symmetric."""
+    """Up to `most` evenly spread rows and their Gram matrix.
+
+    It must be finite and symmetric, and the same in whatever batches it is asked for.
+    """
     rows = np.arange(0, row_count(X), -(-row_count(X) // most))
     K = checked_block(kernel, take(X, rows), take(X, rows))
     a, b = np.unravel_index(abs(K - K.T).argmax(), K.shape)
@@ -36,7 +41,24 @@ def symmetric_sample(
             f"A kernel must be symmetric, but it gives {K[a, b]:.9g} for rows {rows[a]} and "
             f"{rows[b]}, and {K[b, a]:.9g} for rows {rows[b]} and {rows[a]}."
         )
+    _check_batches(kernel, X, rows, K, max(tolerance, _FLOAT32_NOISE))
     return rows, K
+
+
+def _check_batches(
+    kernel: Callable[[Any, Any], Any], X: Any, rows: Array, K: Array, tolerance: float
+) -> None:
+    """Compare K with its values between two overlapping batches of other sizes."""
+    left, right = slice(0, len(rows) - len(rows) // 4), slice(len(rows) // 2, None)
+    block, whole = checked_block(kernel, take(X, rows[left]), take(X, rows[right])), K[left, right]
+    a, b = np.unravel_index(abs(block - whole).argmax(), block.shape)
+    if abs(block[a, b] - whole[a, b]) > tolerance * abs(K).max():
+        raise ValueError(
+            f"The kernel's values depend on the batch: for rows {rows[left][a]} and "
+            f"{rows[right][b]} it gives {whole[a, b]:.9g} in one batch, and {block[a, b]:.9g} in "
+            "another. It is called on blocks, so each value must depend on its two rows alone. "
+            "Work out any mean, scale or bandwidth beforehand, or use kernel='precomputed'."
+        )
 
 
 def check_kernel(kernel: Callable[[Any, Any], Any], X: Any, tol: float = 1e-9) -> None:

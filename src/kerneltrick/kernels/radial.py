@@ -8,13 +8,17 @@ import numpy as np
 from kerneltrick.kernels.base import Formula, Kernel
 from kerneltrick.kernels.metrics import MANHATTAN_DISTANCE, SQUARED_DISTANCE
 from kerneltrick.kernels.parameters import FINITE, LENGTH, POSITIVE, Rule
-from kerneltrick.kernels.standard import decay
+from kerneltrick.kernels.standard import BULK, EXP_ERROR, decay, decay_error
+
+_FADED = 700
+"""exp(-s) has reached its floor by here, which a larger polynomial would lift above rounding."""
 
 
 def _matern(squared_distance: Any, order: int, rate: Any) -> Any:
     s = np.sqrt(np.maximum(squared_distance, 0)) * rate
     if order == 0:
         return decay(s, 1)
+    s = np.minimum(s, _FADED)
     return decay(s, 1) * (s + 1 if order == 1 else s * (s * (1 / 3) + 1) + 1)
 
 
@@ -31,11 +35,15 @@ class ExponentialOfDistance(Kernel):
     def __init__(self, gamma: float = 1) -> None:
         self.gamma = gamma
 
+    @property
+    def bulk(self) -> float:
+        return BULK / self.gamma
+
     def formula(self) -> Formula:
         return Formula(decay, (float(self.gamma),))
 
     def rounding_error(self, reach: Any, error: Any, unit: float) -> tuple[Any, Any]:
-        return np.expm1(self.gamma * (error + 3 * unit * reach)) + 4 * unit, 1e-24
+        return decay_error(self.gamma, reach, error, unit)
 
 
 class Laplacian(ExponentialOfDistance):
@@ -76,14 +84,19 @@ class Matern(Kernel):
     def smoothness(self) -> float:
         return 0.0 if self.nu == 0.5 else self.length_scale**2 / 1.5
 
+    @property
+    def bulk(self) -> float:
+        return BULK * self.length_scale**2
+
     def formula(self) -> Formula:
         return Formula(_matern, (math.sqrt(2 * self.nu) / self.length_scale,), (int(self.nu),))
 
     def rounding_error(self, reach: Any, error: Any, unit: float) -> tuple[Any, Any]:
+        relative = (EXP_ERROR + 6) * unit
         if self.smoothness:
-            return 8 * unit, error / self.smoothness + 8 * unit
+            return relative, error / self.smoothness + 8 * unit
         # Distances come from differences here, whose error over the distance is largest far off.
-        return 8 * unit, error / (2 * np.sqrt(reach + 1e-300) * self.length_scale) + 4 * unit
+        return relative, error / (2 * np.sqrt(reach + 1e-300) * self.length_scale) + 4 * unit
 
 
 class RationalQuadratic(Kernel):
@@ -108,8 +121,12 @@ class RationalQuadratic(Kernel):
     def smoothness(self) -> float:
         return 2.0 * self.length_scale**2
 
+    @property
+    def bulk(self) -> float:
+        return BULK * self.smoothness
+
     def formula(self) -> Formula:
         return Formula(_rational_quadratic, (1 / (self.alpha * self.smoothness), float(self.alpha)))
 
     def rounding_error(self, reach: Any, error: Any, unit: float) -> tuple[Any, Any]:
-        return (4 + 4 * self.alpha) * unit, error / self.smoothness + 4 * unit
+        return (EXP_ERROR + 4 * self.alpha) * unit, error / self.smoothness + 4 * unit

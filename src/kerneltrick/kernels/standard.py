@@ -12,6 +12,15 @@ from kerneltrick.kernels.metrics import SQUARED_DISTANCE
 from kerneltrick.kernels.parameters import COUNT, FINITE, LENGTH, POSITIVE, Rule
 from kerneltrick.runtime.arrays import Array, Matrix
 
+BULK = 5
+"""A kernel of a distance has most of its weight within so many times its own scale."""
+EXP_ERROR, _TANH_ERROR = 6, 16
+"""The relative errors of our `exp2` and `tanh`, in units of rounding."""
+_LEAST_DECAY = 1e-24
+"""Our float32 `exp2` returns nothing smaller."""
+_WORST_EXPONENT = 0.1
+"""Past this error in its exponent, nothing is claimed for a value of `decay`."""
+
 
 def _identity(product: Any) -> Any:
     return product
@@ -23,6 +32,17 @@ def _polynomial(product: Any, degree: int, gamma: Any, coef0: Any) -> Any:
 
 def decay(distance: Any, gamma: Any) -> Any:
     return np.exp2(distance * (gamma * -math.log2(math.e)))
+
+
+def decay_error(gamma: float, reach: Any, error: Any, unit: float) -> tuple[Any, Any]:
+    """`Kernel.rounding_error` for `decay`, whose bulk is `BULK / gamma`."""
+    exponent = gamma * (error + 4 * unit * reach)
+    relative = np.expm1(np.minimum(exponent, _WORST_EXPONENT)) + EXP_ERROR * unit
+    # Past the bulk, relative errors grow at most linearly while values fade exponentially.
+    tail = 1.5 * relative * math.exp(-BULK - 1) / BULK + _LEAST_DECAY
+    # As the true value lies between 0 and 1, any number is within its own size + 1 of it.
+    is_lost = exponent > _WORST_EXPONENT
+    return relative + is_lost, tail + is_lost
 
 
 def _sigmoid(product: Any, gamma: Any, coef0: Any) -> Any:
@@ -93,9 +113,11 @@ class Polynomial(Kernel):
         return Formula(_polynomial, (float(self.gamma), float(self.coef0)), (int(self.degree),))
 
     def rounding_error(self, reach: Any, error: Any, unit: float) -> tuple[Any, Any]:
-        base = self.gamma * reach + abs(self.coef0)
-        slope = self.degree * base ** (self.degree - 1)
-        return self.degree * unit, slope * (self.gamma * error + 3 * unit * base)
+        growth = np.expm1(self.degree * (error + 3 * unit))
+        return self.degree * unit, growth
+
+    def ceiling(self, metric: Array) -> Array:
+        return (self.gamma * metric + abs(self.coef0)) ** int(self.degree)
 
     def _features(self, X: Matrix) -> Array:
         if self.coef0 < 0:
@@ -170,11 +192,15 @@ class Gaussian(Kernel):
     def falloff(self) -> float:
         return 1 / self._rate
 
+    @property
+    def bulk(self) -> float:
+        return BULK / self._rate
+
     def formula(self) -> Formula:
         return Formula(decay, (self._rate,))
 
     def rounding_error(self, reach: Any, error: Any, unit: float) -> tuple[Any, Any]:
-        return np.expm1(self._rate * (error + 3 * unit * reach)) + 4 * unit, 0.0
+        return decay_error(self._rate, reach, error, unit)
 
     def _features(self, X: Matrix) -> Array:
         raise ValueError(
@@ -202,4 +228,7 @@ class Sigmoid(Kernel):
         return Formula(_sigmoid, (float(self.gamma), float(self.coef0)))
 
     def rounding_error(self, reach: Any, error: Any, unit: float) -> tuple[Any, Any]:
-        return 16 * unit, self.gamma * error + 3 * unit * (self.gamma * reach + abs(self.coef0))
+        return (_TANH_ERROR + 2) * unit, error + 3 * unit
+
+    def ceiling(self, metric: Array) -> Array:
+        return self.gamma * metric + abs(self.coef0)  # As |tanh s| ≤ |s|.

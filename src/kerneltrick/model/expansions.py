@@ -11,11 +11,14 @@ from kerneltrick.gram.base import Terms
 from kerneltrick.gram.composed import ComposedGram, Embedding, Leaf, is_linear, tiled_addends
 from kerneltrick.gram.function import BLOCK_VALUES, KernelFunction
 from kerneltrick.gram.linear import centred
+from kerneltrick.gram.rounding import CHUNK_ERROR
 from kerneltrick.gram.tiled import TiledGram
 from kerneltrick.kernels import Kernel, Linear
 from kerneltrick.kernels.checks import checked_block
 from kerneltrick.kernels.metrics import dense
+from kerneltrick.model.pairs import SumErrors
 from kerneltrick.runtime.arrays import Array, Matrix, take
+from kerneltrick.runtime.lazy import cached
 
 AnyKernel: TypeAlias = Kernel | KernelFunction | Literal["precomputed"]
 
@@ -60,12 +63,21 @@ class TiledExpansion(Expansion):
     def can_estimate(self) -> bool:
         return self._gram.rough() is not self._gram
 
-    def estimates(self, Z: Any, rows: slice | Array) -> tuple[Array, Array, Array, Array]:
-        """The sums in float32, their magnitudes, and each row's two factors of `rounding_error`."""
+    @cached
+    def _masses(self) -> Array:
+        terms, count = self._terms, self._leaf.X.shape[0]
+        lengths = self._gram.rough().lengths(np.arange(count))[terms.positions]
+        return np.bincount(terms.owners(), abs(terms.coef) * lengths, terms.sums)
+
+    def estimates(self, Z: Any, rows: slice | Array) -> tuple[Array, SumErrors]:
+        """The sums in float32, and bounds on their errors."""
         gram = self._gram.rough()
         placed = gram.place(self._leaf.embed(rows_at(Z, rows)), 1)
         sums, magnitudes = gram.evaluate(self._terms, placed, 1)
-        return sums, magnitudes, *gram.error_at(placed.norms)
+        relative, absolute = gram.error_at(placed.norms)
+        with np.errstate(invalid="ignore", over="ignore"):  # A row may be beyond float32.
+            absolute = absolute * gram.lengths_at(placed.norms)
+        return sums, SumErrors(magnitudes, self._masses, relative + CHUNK_ERROR, absolute)
 
 
 class ComposedExpansion(Expansion):

@@ -11,12 +11,11 @@ from scipy import sparse
 
 from kerneltrick.gram.base import Terms
 from kerneltrick.model.expansions import AnyKernel, Expansion, TiledExpansion, expansion_for
-from kerneltrick.model.pairs import class_pairs, pair_index, vote
+from kerneltrick.model.pairs import NO_ERRORS, class_pairs, pair_index, vote
 from kerneltrick.model.probability import Calibration
 from kerneltrick.runtime.arrays import Array, Matrix, offsets_of, ranges, row_count
 from kerneltrick.runtime.threads import for_ranges
 
-_EXACT = np.empty(0)
 _ESTIMATED_ROWS, _ESTIMATED_CYCLES = 32, 5e5
 """Fewer rows or less work than this do not repay a float32 pass before the float64 one."""
 
@@ -152,17 +151,16 @@ class Machine:
         def exactly(start: int, stop: int) -> None:
             rows = slice(start, stop) if doubtful is None else doubtful[start:stop]
             sums, part = self._sums(Z, rows, threads), np.empty(stop - start, np.int64)
-            vote(sums, self.intercept, sums, _EXACT, _EXACT, _EXACT, classes, part)
+            vote(sums, self.intercept, NO_ERRORS, classes, part)
             winners[rows] = part
 
         count = len(winners)
         is_large = count >= _ESTIMATED_ROWS and count * expansion.cycles_per_row > _ESTIMATED_CYCLES
         if is_large and isinstance(expansion, TiledExpansion) and expansion.can_estimate:
-            masses = np.bincount(self.terms.owners(), abs(self.terms.coef), self.terms.sums)
 
             def roughly(start: int, stop: int) -> None:
-                sums, magnitudes, a, b = expansion.estimates(Z, slice(start, stop))
-                vote(sums, self.intercept, magnitudes, masses, a, b, classes, winners[start:stop])
+                sums, errors = expansion.estimates(Z, slice(start, stop))
+                vote(sums, self.intercept, errors, classes, winners[start:stop])
 
             self._in_blocks(roughly, count, threads)
             doubtful = np.flatnonzero(winners < 0)

@@ -5,12 +5,13 @@ its pair, and any other for the second.
 """
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from kerneltrick.gram.base import Terms
+from kerneltrick.gram.rounding import UNDERFLOW
 from kerneltrick.runtime.arrays import Array, read_only
 from kerneltrick.runtime.jit import jit
 
@@ -47,22 +48,25 @@ def unpacked_coef(coef: Array, class_sizes: Array) -> Terms:
     return Terms.of(sparse.csr_array((coef[row, position], places), shape))
 
 
-@jit
-def vote(
-    sums: Array,
-    intercept: Array,
-    magnitudes: Array,
-    masses: Array,
-    relative: Array,
-    absolute: Array,
-    classes: int,
-    winners: Array,
-) -> None:
-    """Each row's class with most votes, the lowest on a tie; -1 if rounding could change that.
+class SumErrors(NamedTuple):
+    """How far each float32 sum may be off.
 
-    `sums[pair, row]` is off by at most `relative[row] * magnitudes[pair, row] + absolute[row] *
-    masses[pair]`. Without `masses`, it is exact.
+    That is `relative[row] * magnitudes[pair, row] + absolute[row] * masses[pair]`.
     """
+
+    magnitudes: Array
+    masses: Array
+    relative: Array
+    absolute: Array
+
+
+NO_ERRORS = SumErrors(np.empty((0, 0)), np.empty(0), np.empty(0), np.empty(0))
+
+
+@jit
+def vote(sums: Array, intercept: Array, errors: SumErrors, classes: int, winners: Array) -> None:
+    """Each row's class with most votes, the lowest on a tie; -1 if rounding could change that."""
+    magnitudes, masses, relative, absolute = errors
     rows = len(winners)
     sure, possible = np.zeros((classes, rows), np.int32), np.zeros((classes, rows), np.int32)
     pair = 0
@@ -73,6 +77,7 @@ def vote(
                 error = 0.0
                 if len(masses):
                     error = relative[row] * magnitudes[pair, row] + absolute[row] * masses[pair]
+                    error += UNDERFLOW
                 first, second = value > error, value <= -error
                 sure[i, row] += first
                 sure[j, row] += second

@@ -1,5 +1,6 @@
 """Class probabilities from pairwise decision values."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,8 @@ from kerneltrick.model.pairs import class_pairs
 from kerneltrick.runtime.arrays import Array
 
 LEAST_PROBABILITY = 1e-7
+FLATTEST_SLOPE = -1e-6
+"""For when held-out values say nothing, or the wrong thing: it still ranks as f does."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,13 @@ class Calibration:
     offset: Array
     present: Array
     """Which classes had weight in training. The others have probability zero."""
+
+    def without_absences(self) -> "Calibration":
+        """The same, with sigmoids in place of `present`: an absent class surely loses its pairs."""
+        first, second = (self.present[side] for side in class_pairs(len(self.present)))
+        certainty = math.log(LEAST_PROBABILITY) * (first.astype(float) - second)
+        offset = np.where(first & second, self.offset, certainty)
+        return Calibration(self.slope * (first & second), offset, np.ones_like(self.present))
 
     def probabilities(self, values: Array) -> Array:
         """Shape (rows, classes), from decision values of shape (pairs, rows).

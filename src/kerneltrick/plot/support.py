@@ -14,7 +14,7 @@ from sklearn.base import is_classifier, is_regressor
 
 from kerneltrick.estimators import inputs
 from kerneltrick.kernels.metrics import dense
-from kerneltrick.model.pairs import class_pairs
+from kerneltrick.model.pairs import class_pairs, pair_index
 from kerneltrick.plot.models import as_numbers
 from kerneltrick.runtime.arrays import Array, row_count, take
 
@@ -80,7 +80,8 @@ def _class_bounds(svm: Any, classes: Array, weight: Array, alpha: Array) -> tupl
     sums = np.zeros((count, count))
     np.add.at(sums, (own, opponent), alpha)
     totals = np.bincount(classes, weight, count)
-    factor = (sums + sums.T)[own, opponent] / (svm.nu * (totals[own] + totals[opponent]))
+    nu = svm.pair_nu_[pair_index(own, opponent, count)]
+    factor = (sums + sums.T)[own, opponent] / (nu * (totals[own] + totals[opponent]))
     # A pair with a class of no weight was never solved.
     return np.where(factor > 0, factor, np.inf) * weight[svm.support_], factor.max()
 

@@ -3,16 +3,19 @@
 import contextlib
 import functools
 import hashlib
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
-from numba import njit
+from llvmlite.binding import ffi
+from numba import config, njit
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 from numba.core.types.misc import unliteral
 
@@ -24,10 +27,11 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 @functools.cache
 def _source_stamp() -> bytes:
     """Numba watches only a function's own file, but ours inline code from one another."""
+    sources = {path: path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))}
+    compiled = {path.parent for path, source in sources.items() if b"runtime.jit" in source}
     digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        source = path.read_bytes()
-        if b"runtime.jit" in source or b"runtime.simd" in source or b"llvmlite" in source:
+    for path, source in sources.items():
+        if path.parent in compiled:  # Constants from the files around it are frozen in too.
             digest.update(source)
     return digest.digest()
 
@@ -49,15 +53,43 @@ class _PackageCache(FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Numba would first import its whole compiler, which finished code does not need.
         rtsys.initialize(target_context)
-        with contextlib.suppress(OSError):
+        try:
             if (compiled := self._load_overload(sig, target_context)) is not None:
                 return compiled
+        except Exception:  # A crash or a full disk can leave any bytes there.
+            with contextlib.suppress(OSError):
+                self._cache_file.flush()
         _announce_compilation()
         return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(OSError):  # A full disk costs a recompilation, not the fit.
+        # A full disk, or a damaged file that cannot be replaced, costs only a recompilation.
+        with contextlib.suppress(Exception):
             super().save_overload(sig, data)
+
+
+def _hold_compiler() -> None:
+    global_compiler_lock.acquire()
+    ffi.lib._lock.__enter__()
+
+
+def _release_compiler() -> None:
+    ffi.lib._lock.__exit__()
+    global_compiler_lock.release()
+
+
+# A child has only the thread that forked, so a lock that another held would never be released.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_hold_compiler, after_in_parent=_release_compiler, after_in_child=_release_compiler
+    )
+
+
+def _refuse_to_interpret(*arguments: Any) -> NoReturn:
+    raise ValueError(
+        "NUMBA_DISABLE_JIT is set, but kerneltrick cannot run without Numba's compiler, as its "
+        "inner loops are generated machine code. Unset NUMBA_DISABLE_JIT."
+    )
 
 
 def jit(function: Function) -> Function:
@@ -66,6 +98,8 @@ def jit(function: Function) -> Function:
     It must not return arrays: Numba runs Python code to wrap one, and turns a Ctrl-C that lands
     there into a SystemError.
     """
+    if config.DISABLE_JIT:
+        return cast(Function, _refuse_to_interpret)
     dispatcher = njit(**_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # Raised when no folder is writable.
         dispatcher._cache = _PackageCache(function)
@@ -98,6 +132,8 @@ class _HelperCompiler(Compiler):
 
 def helper(function: Function) -> Function:
     """Compile a function that only compiled code may call."""
+    if config.DISABLE_JIT:
+        return function
     dispatcher = njit(no_cpython_wrapper=True, pipeline_class=_HelperCompiler, **_OPTIONS)(function)
     # Numba would compile another copy for each constant that is passed.
     template = dispatcher.get_call_template

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-_lock = threading.Lock()
-
 
 class Progress:
     """The share done of each of `total` jobs. Without a bar, it does nothing."""
@@ -14,6 +12,7 @@ class Progress:
     def __init__(self, bar: Any = None) -> None:
         self._bar, self.is_shown = bar, bar is not None
         self._shares: dict[int, float] = {}
+        self._lock: Any = threading.Lock() if self.is_shown else None  # A lock cannot be pickled.
 
     def extend(self, jobs: int) -> None:
         """Raise the total, for work that is planned as it goes."""
@@ -24,7 +23,7 @@ class Progress:
         """`share` runs to 1, or to the number of jobs that `job` stands for. It never falls."""
         if self._bar is None:
             return
-        with _lock:
+        with self._lock:
             gain = max(0.0, share - self._shares.get(job, 0.0))
             self._shares[job] = self._shares.get(job, 0.0) + gain
             self._bar.set_postfix_str(note, refresh=False)

@@ -9,6 +9,7 @@ import numpy as np
 from kerneltrick.gram.base import Gram, padded
 from kerneltrick.gram.cache import CachedGram
 from kerneltrick.gram.precomputed import stored_whole
+from kerneltrick.gram.rounding import ErrorBound
 from kerneltrick.gram.stored import READING_COST
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.threads import for_each, stop_if_cancelled
@@ -46,7 +47,7 @@ def solve(
     is_small = (cycles < _SMALL_CYCLES) | (sizes <= _FEW_VARIABLES)
     threads = settings.threads if gram.is_thread_safe else 1
 
-    batch.share_blocks(int((sizes * sizes)[is_small].sum()))
+    batch.prepare_small(int((sizes * sizes)[is_small].sum()))
     tasks = _runs(is_small, cycles + 2e4)
     for_each(lambda task: batch.solve_small(*tasks[task]), len(tasks), threads)
     rest = np.flatnonzero(~is_small | batch.unfinished)
@@ -88,18 +89,22 @@ class _Batch:
         settings.watch(slice(None), self.solutions[0].beta)
         self.blocks = gram
         self.unfinished = np.zeros(family[0].size, bool)
+        self._tightest = settings.tolerance.tightest * settings.scales
+        self._lengths = np.empty(0)
 
-    def share_blocks(self, values: int) -> None:
+    def prepare_small(self, values: int) -> None:
         """Compute all of K once, if the `values` of small problems cover it several times."""
+        if values:
+            self._lengths = self.gram.lengths(self.family[0].variables.rows)
         count = int(self.family[0].variables.rows.max()) + 1 if values > 2**22 else 0
         pays = self.gram.cost > 4 * READING_COST and values > 1.5 * count**2 > 0
         if pays and 8 * count**2 <= self.settings.cache_bytes:
             self.blocks = stored_whole(self.gram, count, self.settings.threads)
 
     def _start_variant(self, member: int, first: int, last: int) -> None:
-        own, offsets = self.family[member].only(first, last)
+        own, offsets = problems = self.family[member].only(first, last)
         span = self.family[member].span(first, last)
-        slot = 2 * np.repeat(np.arange(last - first), np.diff(offsets)) + own.group
+        slot = 2 * problems.owners() + own.group
         totals = np.bincount(slot, own.beta, 2 * (last - first)).reshape(-1, 2)
         beta = self.solutions[member].beta[span]
         beta[:] = self.solutions[0].beta[span]
@@ -109,18 +114,21 @@ class _Batch:
         base, settings = self.family[0], self.settings
         offsets = base.offsets[first : last + 1] - base.offsets[first]
         blocks = self.blocks.squares(base.variables.rows[base.span(first, last)], offsets)
-        tol, limit = settings.tolerance.tightest * settings.scales, settings.max_steps
+        bound = ErrorBound(*map(float, self.blocks.rounding_error()))
+        tol, limit = self._tightest, settings.max_steps
         for member, (problems, out) in enumerate(zip(self.family, self.solutions, strict=True)):
             if member:
                 self._start_variant(member, first, last)
-            done = solve_whole(blocks, problems, first, last, tol, limit, out)
+            done = solve_whole(blocks, bound, self._lengths, problems, first, last, tol, limit, out)
             while done < last:
                 sizes = np.diff(base.offsets[first : done + 1])
                 rest = blocks[(sizes * padded(sizes)).sum() :]
                 stop_if_cancelled()
-                done = solve_whole(rest, problems, done, last, tol, limit, out)
+                done = solve_whole(
+                    rest, bound, self._lengths, problems, done, last, tol, limit, out
+                )
             outcomes = out.outcomes[first:last]
-            failed = ~(outcomes["violation"] + outcomes["noise"] <= tol[first:last])
+            failed = ~(outcomes["violation"] + outcomes["doubt"] <= tol[first:last])
             if failed.any():
                 scale = np.ptp(problems.variables.linear[problems.span(first, last)]) or np.inf
                 is_swamped = ~(outcomes["noise"] < scale)

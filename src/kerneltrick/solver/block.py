@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from kerneltrick.gram.base import BLOCK_PADDING, NOISE
+from kerneltrick.gram.base import BLOCK_PADDING
+from kerneltrick.gram.rounding import SECOND_ORDER, UNIT, ErrorBound
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.jit import helper, jit
 from kerneltrick.runtime.vectors import add_scaled, fill
 from kerneltrick.solver.newton import MAX_FREE, newton
-from kerneltrick.solver.optimality import assess
+from kerneltrick.solver.optimality import NOISE, assess
 from kerneltrick.solver.problem import Problems, Solutions, Variables
 from kerneltrick.solver.smo import smo
 
@@ -17,6 +18,7 @@ _CALL_BUDGET = 1.5e8
 """Cycles after which a block is handed back unfinished, so that Ctrl-C and limits are seen."""
 _POLISHED_FREE = 64
 """A small problem with no more free variables than this is solved to rounding level."""
+_UNIT = UNIT[8]
 
 
 @helper
@@ -95,7 +97,7 @@ def improve(
 
 @helper
 def _refresh(K: Array, size: int, variables: Variables, values: Array, g: Array) -> float:
-    """Compute Kβ and g from scratch; return their rounding error."""
+    """Compute Kβ and g from scratch; return their usual rounding error."""
     n = len(g)
     fill(values, 0, 0.0, n)
     fill(g, 0, 0.0, n)
@@ -113,13 +115,34 @@ def _refresh(K: Array, size: int, variables: Variables, values: Array, g: Array)
     return NOISE * magnitude
 
 
+@helper
+def _doubt(beta: Array, lengths: Array, bound: ErrorBound, magnitude: float) -> float:
+    """The most that rounding in K and in `_refresh` can take from a violation."""
+    mass = longest = 0.0
+    depth = 4  # For the coefficients themselves, and for g = p - Kβ.
+    for v in range(len(beta)):
+        mass, longest = mass + abs(beta[v]) * lengths[v], max(longest, lengths[v])
+        depth += beta[v] != 0
+    relative = bound.relative + SECOND_ORDER * depth * _UNIT
+    return 2 * (relative * magnitude + bound.absolute * longest * mass)
+
+
 @jit
 def solve_whole(
-    blocks: Array, problems: Problems, first: int, last: int, tol: Array, limit: int, out: Solutions
+    blocks: Array,
+    bound: ErrorBound,
+    lengths: Array,
+    problems: Problems,
+    first: int,
+    last: int,
+    tol: Array,
+    limit: int,
+    out: Solutions,
 ) -> int:
     """Solve small problems from their whole float64 `blocks`, starting at `out.beta`.
 
-    Return the first problem not reached: one that uses up its budget ends the call.
+    `bound` holds for all their values, and `lengths` goes by variable. Return the first problem not
+    reached: one that uses up its budget ends the call.
     """
     rows, linear, lower, upper, group, _ = problems.variables
     at = 0
@@ -144,6 +167,7 @@ def solve_whole(
         assess(values, part, out.outcomes, index)
         outcome: Any = out.outcomes[index]
         outcome.steps, outcome.noise, outcome.kernel_values = steps, noise, (b - a) ** 2
+        outcome.doubt = _doubt(part.beta, lengths[a:b], bound, noise / NOISE)
         if steps * size > _CALL_BUDGET / 20:
             return index + 1
     return last

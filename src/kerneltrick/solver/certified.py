@@ -11,13 +11,17 @@ import numpy as np
 
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.solver.descent import Descent, Ending, Search
-from kerneltrick.solver.optimality import assess, target
+from kerneltrick.solver.optimality import NOISE, assess, target, worst_violation
 from kerneltrick.solver.problem import OUTCOME, Status
 from kerneltrick.solver.selection import mark_contenders
 from kerneltrick.solver.shrinking import ShrinkingDescent
 
 _USUAL_ERROR = 0.002
-"""The share of its bound that a float32 error typically reaches. It steers effort, not verdicts."""
+"""The share of its bound that an error typically reaches. It steers effort, not verdicts."""
+_NOTABLE_DOUBT, _HOPELESS_DOUBT = 0.05, 0.8
+"""Shares of the tolerance. Above the first, sums are redone with more care; above the second, no
+descent can make room for what rounding may hide."""
+_LEAST_TIGHTENING = 0.15
 
 
 def solve_certified(search: Search, descent: Descent) -> Any:
@@ -43,16 +47,17 @@ def solve_certified(search: Search, descent: Descent) -> Any:
         assess(gradient.values[search.point], search.variables, outcomes, 0)
         violation, noise, levels = outcome["violation"], outcome["noise"], outcome["levels"]
         goal = target(search.tolerance, levels[0], levels[1])
-        if is_checked and violation + noise <= goal:
+        doubt = outcome["doubt"]
+        if is_checked and violation + doubt <= goal:
             status = Status.CONVERGED
         elif is_checked and not status:
             search.noise = noise / 2
             setbacks += not violation < best / 2
-            best, search.tightening = (
-                min(best, violation),
-                max(0.2, 0.9 * search.tightening - noise / goal),
-            )
+            best = min(best, violation)
+            hidden = doubt if violation <= goal else noise
+            search.tightening = max(_LEAST_TIGHTENING, 0.9 * search.tightening - hidden / goal)
             is_at_noise = not violation > 4 * noise and (noise > goal / 2 or setbacks > 2)
+            is_at_noise |= violation <= goal and not doubt < _HOPELESS_DOUBT * goal
             if is_at_noise or (not is_rough and (ending is Ending.UNSOUND or setbacks > 20)):
                 status = Status.STALLED
             elif is_rough and setbacks > 2:
@@ -103,14 +108,25 @@ def _check(search: Search, outcomes: Array, is_last: bool) -> bool:
     violation, levels = outcomes[0]["violation"], outcomes[0]["levels"]
     goal = target(search.tolerance, levels[0], levels[1])
     if violation > goal and not is_last:
-        error = gradient.error[points].max(initial=0)
-        is_rough = gradient.working.dtype != np.float64
         # With errors above the goal, the last descent should start from corrected values.
-        error *= _USUAL_ERROR if is_rough else 1
-        if error <= max(goal / 4, violation / 50) and violation > 4 * search.noise + 1e-14 * abs(
-            levels[0]
-        ):
+        error = _USUAL_ERROR * gradient.error[points].max(initial=0)
+        noise = 4 * search.noise + 1e-14 * abs(levels[0])
+        if error <= max(goal / 4, violation / 50) and violation > noise:
             return False
-    gradient.check(coef, points)
-    outcomes[0]["noise"] = gradient.error[points].max(initial=0) + search.linear_noise
+    magnitude = gradient.check(coef, points)
+    violation, doubt = _record(search, outcomes, magnitude)
+    if violation <= goal < violation + doubt and doubt > _NOTABLE_DOUBT * goal:
+        piece = int(_NOTABLE_DOUBT * goal / (NOISE * magnitude + math.ulp(goal)))
+        _record(search, outcomes, gradient.check(coef, points, piece))
     return True
+
+
+def _record(search: Search, outcomes: Array, magnitude: float) -> tuple[float, float]:
+    """Fill in the outcome of a check, and return its violation and doubt."""
+    gradient, outcome = search.gradient, outcomes[0]
+    values, error = gradient.values[search.point], gradient.error[search.point]
+    assess(values, search.variables, outcomes, 0)
+    worst = worst_violation(values, error, search.variables)
+    outcome["doubt"] = worst - outcome["violation"] if worst < math.inf else math.inf
+    outcome["noise"] = NOISE * magnitude + search.linear_noise
+    return outcome["violation"], outcome["doubt"]

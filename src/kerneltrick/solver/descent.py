@@ -7,10 +7,9 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from kerneltrick.gram.base import NOISE
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.solver.gradient import Gradient
-from kerneltrick.solver.optimality import target
+from kerneltrick.solver.optimality import NOISE, target
 from kerneltrick.solver.pacing import Pacing
 from kerneltrick.solver.problem import Settings, Status, Tolerance, Variables
 
@@ -51,7 +50,7 @@ class Search:
         low, high = float(variables.linear.min()), float(variables.linear.max())
         self.linear_noise, self._linear_range = NOISE * max(high, -low), high - low
         self.noise = self.linear_noise
-        """The rounding error of g in float64, as last measured."""
+        """The usual rounding error of g in float64, as last measured."""
         self.tightening = 0.9
         """Descents aim for this share of the tolerance, so that their result survives a check."""
         self._first_violation = 0.0
@@ -80,7 +79,8 @@ class Search:
         self, violation: float, magnitude: float, enough: float
     ) -> tuple[Ending | None, float]:
         """Whether to stop, and the violation to reach, given the size of the terms of Kβ."""
-        goal = self.tightening * target(self.tolerance, self.levels[0], self.levels[-1])
+        second_level = self.levels[1] if len(self.levels) > 1 else 0.0
+        goal = self.tightening * target(self.tolerance, self.levels[0], second_level)
         is_exact = self.gradient.working.dtype.itemsize == 8
         noise = magnitude * (NOISE if is_exact else 5e-7)
         goal = max(goal, enough, self.noise, NOISE * abs(self.levels[0]), is_exact * noise)

@@ -11,13 +11,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerneltrick.gram.base import Gram
-from kerneltrick.runtime.arrays import Array
+from kerneltrick.gram.base import FLOAT32, Gram
+from kerneltrick.gram.rounding import CHUNK_ERROR, SECOND_ORDER, UNDERFLOW, UNIT
+from kerneltrick.runtime.arrays import Array, spans
+
+_COEFFICIENT_ROUNDINGS = 2
+"""A coefficient may be a sum or a difference, and the model may hold it rescaled."""
+_MOST_PIECES = 4096
 
 
 class _Sleepers(NamedTuple):
     points: Array
     coef: Array
+
+
+class _Check(NamedTuple):
+    coef: Array
+    points: Array
+    results: Array
+    """The points' values, errors and magnitudes."""
 
 
 class Gradient:
@@ -28,6 +40,7 @@ class Gradient:
 
     def __init__(self, rows: Array, exact: Gram, working: Gram, threads: int) -> None:
         self.rows, self.exact, self.threads = rows, exact, threads
+        self.lengths = exact.lengths(rows)
         self.kernel_values = 0
         self.restart(working)
 
@@ -42,21 +55,65 @@ class Gradient:
         count = len(self.rows)
         self.working, self.values, self.error = working, np.zeros(count), np.zeros(count)
         self._sleeping = [_Sleepers(np.arange(count), np.zeros(count))]
-        self._checked: tuple[Array, Array, Array] | None = None
+        self._checked: _Check | None = None
+        if working.dtype == FLOAT32:
+            relative, absolute = working.rounding_error(self.rows)
+            relative = np.broadcast_to(relative + CHUNK_ERROR, count)
+            self._rough_bound = relative, absolute * self.lengths
 
-    def error_of(self, gram: Gram, targets: Array, magnitude: Array, mass: float) -> Array:
-        relative, absolute = gram.rounding_error(targets)
-        return relative * magnitude + absolute * mass
+    def _error(self, gram: Gram, points: Array, magnitude: Array, mass: float, depth: int) -> Array:
+        """Of a product whose terms each pass through at most `depth` float64 roundings."""
+        summing = SECOND_ORDER * depth * UNIT[8]
+        if gram.dtype != FLOAT32:  # The worst bound of any row is small enough, and far quicker.
+            return gram.rounding_error().of_sum(magnitude, mass, self.lengths[points], summing)
+        relative, absolute = self._rough_bound
+        return (relative[points] + summing) * magnitude + absolute[points] * mass + UNDERFLOW
 
-    def _product(self, gram: Gram, change: Array, points: Array) -> tuple[Array, Array]:
-        """K × change at some points, and its error."""
-        moved, targets, out = np.flatnonzero(change), self.rows[points], np.zeros((2, len(points)))
-        coef = change[moved]
-        if not (len(moved) and len(targets)):
-            return out[0], out[1]
-        gram.add_product(self.rows[moved], coef, targets, out, self.threads)
-        self.kernel_values += len(moved) * len(targets)
-        return out[0], self.error_of(gram, targets, out[1], abs(coef).sum())
+    def _sums(self, gram: Gram, moved: Array, coef: Array, points: Array) -> Array:
+        """Σ coef × K over the `moved` points, and its magnitude, at some points."""
+        out = np.zeros((2, len(points)))
+        if len(moved) and len(points):
+            gram.add_product(self.rows[moved], coef, self.rows[points], out, self.threads)
+            self.kernel_values += len(moved) * len(points)
+        return out
+
+    def _product(self, gram: Gram, change: Array, points: Array) -> tuple[Array, ...]:
+        """K × change at some points, its error and its magnitude."""
+        moved = np.flatnonzero(change)
+        if not (len(moved) and len(points)):
+            return tuple(np.zeros((3, len(points))))
+        values, magnitude = self._sums(gram, moved, change[moved], points)
+        mass = (abs(change[moved]) * self.lengths[moved]).sum()
+        # In whatever order n terms are added, none passes through more than n roundings.
+        error = self._error(gram, points, magnitude, mass, len(moved) + _COEFFICIENT_ROUNDINGS)
+        return values, error, magnitude
+
+    def _compensated_product(self, coef: Array, points: Array, terms: int) -> tuple[Array, ...]:
+        """`_product` in float64, with an error that does not grow with the number of sources.
+
+        It takes so many `terms` at a time, and adds the pieces by Knuth's two-sum, which recovers
+        what each addition loses.
+        """
+        moved = np.flatnonzero(coef)
+        terms = min(len(moved), max(terms, 1 + len(moved) // _MOST_PIECES))
+        total, lost, magnitude = np.zeros((3, len(points)))
+        for span in spans(len(moved), terms):
+            piece, size = self._sums(self.exact, moved[span], coef[moved[span]], points)
+            before, total = total, total + piece
+            taken = total - before
+            lost += (before - (total - taken)) + (piece - taken)
+            magnitude += size
+        mass, bound = (abs(coef) * self.lengths).sum(), self.exact.rounding_error(self.rows[points])
+        summing = SECOND_ORDER * (terms + _COEFFICIENT_ROUNDINGS) * UNIT[8]
+        error = bound.of_sum(magnitude, mass, self.lengths[points], summing)
+        return total + lost, error + UNIT[8] * abs(total), magnitude
+
+    def follow(self, points: Array, sums: Array, mass: float, terms: int) -> None:
+        """Take over the values at some points, to which so many `terms` have been added."""
+        values, magnitude = sums
+        self.error[points] += self._error(self.working, points, magnitude, mass, terms + 1)
+        self.error[points] += terms * UNIT[8] * abs(self.values[points])
+        self.values[points] = values
 
     def put_to_sleep(self, points: Array, coef: Array) -> None:
         if len(points):
@@ -79,9 +136,10 @@ class Gradient:
                 self.put_to_sleep(points[~wanted[points]], then)
                 points = points[wanted[points]]
             if len(points):
-                values, error = self._product(self.working, coef - then, points)
-                self.values[points] += values
-                self.error[points] += error
+                values, error, _ = self._product(self.working, coef - then, points)
+                values += self.values[points]
+                self.values[points] = values
+                self.error[points] += error + UNIT[8] * abs(values)
 
     def drift(self, coef: Array) -> Array:
         """A bound on how far each value has moved while it slept: ‖Φ(x)‖ ‖Δw‖.
@@ -96,26 +154,38 @@ class Gradient:
                 continue
             is_small = abs(change).sum() < 0.25 * abs(coef).sum() and 3 * len(moved) < len(points)
             if is_small and self.working.is_positive_semidefinite:
-                values, error = self._product(self.working, change, moved)
+                values, error, _ = self._product(self.working, change, moved)
                 squared = (change[moved] * values + abs(change[moved]) * error).sum()
-                drift[points] = np.sqrt(max(squared, 0)) * self.exact.lengths(self.rows[points])
+                drift[points] = SECOND_ORDER * np.sqrt(max(squared, 0)) * self.lengths[points]
             else:
                 drift[points] = np.inf
         return drift
 
-    def check(self, coef: Array, points: Array) -> None:
-        """Recompute some points, all awake, in float64."""
-        known, errors = np.full(len(self.rows), np.nan), np.zeros(len(self.rows))
-        if self._checked is not None:
-            then, values, error = self._checked
-            change = coef - then
-            # Errors add up along a chain of increments, so only a modest one is taken.
-            is_cheaper = np.count_nonzero(change) < 0.8 * np.count_nonzero(coef)
-            if is_cheaper and abs(change).sum() < 0.25 * abs(coef).sum():
-                again = points[~np.isnan(values[points])]
-                increment, extra = self._product(self.exact, change, again)
-                known[again], errors[again] = values[again] + increment, error[again] + extra
-        new = points[np.isnan(known[points])]
-        known[new], errors[new] = self._product(self.exact, coef, new)
-        self.values[points], self.error[points] = known[points], errors[points]
-        self._checked = coef, known, errors
+    def check(self, coef: Array, points: Array, piece: int | None = None) -> float:
+        """Recompute some points, all awake, in float64. Return the largest magnitude.
+
+        Given a `piece`, sums are taken so many terms at a time, for a smaller bound.
+        """
+        last = self._checked
+        if piece is not None:
+            results = np.array(self._compensated_product(coef, points, piece))
+        elif last is not None and _is_modest(coef - last.coef, coef):
+            place = np.full(len(self.rows), -1)
+            place[last.points] = np.arange(len(last.points))
+            is_known, results = place[points] >= 0, np.empty((3, len(points)))
+            known = last.results[:, place[points[is_known]]]
+            known += self._product(self.exact, coef - last.coef, points[is_known])
+            known[1] += UNIT[8] * abs(known[0])
+            results[:, is_known] = known
+            results[:, ~is_known] = self._product(self.exact, coef, points[~is_known])
+        else:
+            results = np.array(self._product(self.exact, coef, points))
+        self.values[points], self.error[points], magnitude = results
+        self._checked = _Check(coef, points, results)
+        return float(magnitude.max(initial=0))
+
+
+def _is_modest(change: Array, coef: Array) -> bool:
+    """Whether to add a change to checked values. Errors add up along a chain of increments."""
+    is_cheaper = np.count_nonzero(change) < 0.8 * np.count_nonzero(coef)
+    return bool(is_cheaper and abs(change).sum() < 0.25 * abs(coef).sum())

@@ -4,9 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from kerneltrick.gram.rounding import UNIT
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.jit import helper, jit
 from kerneltrick.solver.problem import Tolerance, Variables
+
+NOISE = 4 * float(np.finfo(np.float64).eps)
+"""The usual rounding error of a float64 sum, relative to its magnitude. It only steers effort."""
+_UNIT = UNIT[8]
 
 
 @helper
@@ -20,6 +25,25 @@ def extremes(g: Array, variables: Variables, c: int) -> tuple[float, float]:
     return top, bottom
 
 
+@jit
+def worst_violation(values: Array, error: Array, variables: Variables) -> float:
+    """The largest that the violation can be, if `values` = Kβ is off by at most `error`."""
+    _, linear, lower, upper, group, beta = variables
+    top, bottom = np.empty(2), np.empty(2)  # By group.
+    top[0] = top[1] = -np.inf
+    bottom[0] = bottom[1] = np.inf
+    for v in range(len(beta)):
+        c, g = group[v], linear[v] - values[v]
+        doubt = error[v] + 2 * _UNIT * (abs(linear[v]) + abs(g))
+        if not doubt < np.inf:
+            return np.inf
+        if (g + doubt > top[c]) & (beta[v] < upper[v]):
+            top[c] = g + doubt
+        if (g - doubt < bottom[c]) & (beta[v] > lower[v]):
+            bottom[c] = g - doubt
+    return max(0.0, top[0] - bottom[0], top[1] - bottom[1])
+
+
 @helper
 def middle(top: float, bottom: float) -> float:
     if np.isfinite(top) and np.isfinite(bottom):
@@ -29,7 +53,10 @@ def middle(top: float, bottom: float) -> float:
 
 @jit
 def target(tolerance: Tolerance, first_level: float, second_level: float) -> float:
-    return min(tolerance.loosest, max(tolerance.tightest, abs(second_level - first_level) / 20))
+    margin = abs(second_level - first_level) / 2
+    if margin < tolerance.least_margin:  # It is enough to know that it is so thin.
+        return min(tolerance.loosest, tolerance.least_margin / 2)
+    return min(tolerance.loosest, max(tolerance.tightest, margin / 10))
 
 
 @jit

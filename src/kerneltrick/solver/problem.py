@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerneltrick.runtime.arrays import Array
+from kerneltrick.runtime.arrays import Array, offsets_of, ranges
 from kerneltrick.runtime.jit import jit
 from kerneltrick.runtime.progress import Progress
 
@@ -49,16 +49,27 @@ class Problems(NamedTuple):
         offsets = self.offsets[first : last + 1] - self.offsets[first]
         return Problems(self.variables.at(self.span(first, last)), offsets)
 
+    def among(self, chosen: Array) -> tuple[Problems, Array]:
+        """A copy of some of the problems, and the places of their variables among all."""
+        sizes = np.diff(self.offsets)[chosen]
+        places = ranges(self.offsets[chosen], sizes)
+        return Problems(self.variables.at(places), offsets_of(sizes)), places
+
+    def owners(self) -> Array:
+        """The problem that each variable belongs to."""
+        return np.arange(self.size).repeat(np.diff(self.offsets))
+
 
 class Tolerance(NamedTuple):
     """The violation to reach: `loosest`, but a tenth of the margin if that is less.
 
-    The margin is half the distance between the two groups' levels. It never takes the tolerance
-    below `tightest`.
+    The margin is half the distance between the two groups' levels, or between one group's and zero.
+    It never takes the tolerance below `tightest`. One under `least_margin` is not worth resolving.
     """
 
     loosest: float
     tightest: float
+    least_margin: float = 0.0
 
 
 def _ignore(places: Array | slice, beta: Array) -> None:
@@ -102,7 +113,8 @@ OUTCOME = np.dtype(
         ("steps", np.int64),
         ("kernel_values", np.int64),
         ("violation", float),
-        ("noise", float),  # The rounding error of g in float64.
+        ("doubt", float),  # The most that rounding can have taken from the violation.
+        ("noise", float),  # The usual rounding error of g in float64. It decides no verdict.
         ("gap", float),
         ("gain", float),  # p·β
         ("curvature", float),  # βᵀKβ; an estimate, unless K is precomputed.
@@ -123,6 +135,13 @@ class Solutions(NamedTuple):
     def empty(cls, problems: Problems) -> Solutions:
         count = len(problems.variables.beta)
         return cls(np.empty(count), np.empty(count), np.zeros(problems.size, OUTCOME))
+
+    def put(self, chosen: Array, places: Array, better: Solutions) -> None:
+        """Replace some problems' solutions, as `Problems.among` gave them. Their work adds up."""
+        self.beta[places], self.values[places] = better.beta, better.values
+        for work in ("steps", "kernel_values"):
+            better.outcomes[work] += self.outcomes[work][chosen]
+        self.outcomes[chosen] = better.outcomes
 
 
 @jit

@@ -36,6 +36,8 @@ class ShrinkingDescent(Descent):
     def __init__(self, search: Search) -> None:
         super().__init__(search)
         self._memory = np.empty(0, np.uint8)
+        self._mass, self._terms = 0.0, 0
+        """Σ |Δβ| × length, and the number of those changes, since the active set was chosen."""
 
     def begin(self) -> Ending:
         """From zero, solve roughly on a share of the rows that doubles until it is all of them.
@@ -100,10 +102,10 @@ class ShrinkingDescent(Descent):
             sums = np.array([gradient.values[points], np.zeros(len(points))])
             now = Active(part, point, targets, sums)
             keeper = active_set(gradient.working, now, gradient.threads)
-            ending, mass, chosen = self._run_rounds(now, keeper, active, chosen, enough)
+            self._mass, self._terms = 0.0, 0
+            ending, chosen = self._run_rounds(now, keeper, active, chosen, enough)
             keeper.gather()
-            gradient.values[points] = sums[0]
-            gradient.error[points] += gradient.error_of(gradient.working, targets, sums[1], mass)
+            gradient.follow(points, sums, self._mass, self._terms)
             if ending is not Ending.OUTGROWN:
                 return ending
             stays = self._nearest(part, point, sums[0])
@@ -121,14 +123,14 @@ class ShrinkingDescent(Descent):
 
     def _run_rounds(
         self, active: Active, keeper: ActiveSet, places: Array, chosen: Array, enough: float
-    ) -> tuple[Ending, float, Array]:
+    ) -> tuple[Ending, Array]:
         """Run rounds on the active variables, which have these `places` among all.
 
-        Return how they ended, Σ |Δβ|, and the last working set.
+        Return how they ended, and the last working set.
         """
         search, gradient, (part, point, targets, sums) = self.search, self.search.gradient, active
         gram, pacing, count = gradient.working, search.pacing, len(point)
-        is_exact, mass = gram.dtype == np.float64, 0.0
+        is_exact = gram.dtype == np.float64
         pacing.restart(count)
         while True:
             stop_if_cancelled()
@@ -138,9 +140,10 @@ class ShrinkingDescent(Descent):
             pacing.see_free(free)
             ending, goal = search.judge(violation, keeper.magnitude, enough)
             if ending:
-                return ending, mass, chosen
-            if search.settings.shrinking and mass and _worth_keeping(free + restless) < 0.7 * count:
-                return Ending.OUTGROWN, mass, chosen
+                return ending, chosen
+            may_shrink = search.settings.shrinking and self._terms
+            if may_shrink and _worth_keeping(free + restless) < 0.7 * count:
+                return Ending.OUTGROWN, chosen
 
             tol = max(goal, pacing.reduction * violation)
             if is_solved_whole(count, gram.cost):
@@ -154,15 +157,16 @@ class ShrinkingDescent(Descent):
             change = self._improve(part, point, sums[0], chosen, tol)
             search.variables.beta[places[chosen]] = part.beta[chosen]
             if not (moved := int(np.count_nonzero(change))):
-                return Ending.DONE if violation < 2 * goal else Ending.UNSOUND, mass, chosen
+                return Ending.DONE if violation < 2 * goal else Ending.UNSOUND, chosen
             if not (is_exact or abs(change).max() < 1e20):
-                return Ending.UNSOUND, mass, chosen
+                return Ending.UNSOUND, chosen
 
             keeper.move(chosen, change)
             gradient.kernel_values += moved * len(targets)
-            mass += abs(change).sum()
+            self._mass += (abs(change) * gradient.lengths[search.point[places[chosen]]]).sum()
+            self._terms += moved
             if pacing.is_stiff and not is_exact:
-                return Ending.STIFF, mass, chosen
+                return Ending.STIFF, chosen
 
     def _improve(
         self, part: Variables, point: Array, values: Array, chosen: Array, tol: float

@@ -1,12 +1,12 @@
 """What each column of a table is, and its cells as numbers or category codes."""
 
-import functools
 import re
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from kerneltrick.runtime.arrays import Array, Matrix
+from kerneltrick.runtime.lazy import cached
 from kerneltrick.tables.dates import is_date
 from kerneltrick.tables.spelling import NUMERIC_GAPS, category_key, parse_number
 from kerneltrick.tables.table import Table
@@ -34,7 +34,7 @@ class Column:
     day_first: bool | None = None
     decimal: str | None = None
 
-    @functools.cached_property
+    @cached
     def _codes(self) -> tuple[dict[str, int], dict[str, int]]:
         exact = {text: code for code, text in enumerate(self.categories)}
         alike = {category_key(text): code for text, code in exact.items()}

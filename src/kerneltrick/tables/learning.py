@@ -12,7 +12,7 @@ from kerneltrick.runtime.arrays import Array, Matrix
 from kerneltrick.tables.encoding import CODERS, Standardised, encoded
 from kerneltrick.tables.model import TableModel
 from kerneltrick.tables.schema import Schema
-from kerneltrick.training.calibration import dealt_folds
+from kerneltrick.training.folds import dealt_folds
 
 _FEWER_FOLDS_ROWS = 3000
 

@@ -1,7 +1,6 @@
 """Rows of cells with named columns, whose errors name the file, the row and the column."""
 
 import contextlib
-import functools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from kerneltrick.runtime.arrays import Array, Matrix
+from kerneltrick.runtime.lazy import cached
 from kerneltrick.tables.dates import day_comes_first, parse_dates
 from kerneltrick.tables.spelling import (
     NUMERIC_GAPS,
@@ -43,7 +43,7 @@ class Source:
     habits: dict[tuple[str, int], Any] = field(default_factory=dict)
     """What earlier batches have shown about each column."""
 
-    @functools.cached_property
+    @cached
     def _positions(self) -> dict[str, list[int]]:
         positions: dict[str, list[int]] = {}
         for position, name in enumerate(self.names):

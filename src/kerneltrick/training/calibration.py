@@ -2,54 +2,38 @@
 
 import numpy as np
 
+from kerneltrick.model.probability import FLATTEST_SLOPE
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.jit import helper, jit
+from kerneltrick.training.dataset import Dataset
 from kerneltrick.training.layouts import Layout
-from kerneltrick.training.samples import Samples
 
 FOLDS = 5
 _ENOUGH_ROWS = 1000
-"""Held-out rows of each class that fix a sigmoid: more would gain under 0.0005 of log loss."""
-_FLATTEST = -1e-6
-"""The slope when held-out values say nothing, or the wrong thing: it still ranks as f does."""
+"""Distinct held-out rows of each class that fix a sigmoid to within 0.0005 of log loss."""
 
 
-def dealt_folds(classes: Array, folds: int, seed: int, groups: Array | None = None) -> Array:
-    """A fold for each row, with every class spread evenly over them, and every group in one."""
-    if groups is not None:
-        _, first, group = np.unique(groups, return_index=True, return_inverse=True)
-        return dealt_folds(classes[first], folds, seed)[group]
-    shuffled = np.random.default_rng(seed).permutation(len(classes))
-    fold = np.empty(len(classes), np.int64)
-    fold[shuffled[np.argsort(classes[shuffled], kind="stable")]] = np.arange(len(classes)) % folds
-    return fold
-
-
-def fold_weights(
-    samples: Samples, classes: Array, seed: int, groups: Array | None
-) -> tuple[Array, Array]:
+def fold_weights(data: Dataset, seed: int) -> tuple[Array, Array]:
     """Each sample's weight in training and in scoring, for each stratified fold that is needed.
 
-    `classes` and `groups` go by the caller's rows. A class that lies within one fold is scored
-    without being held out.
+    A class that lies within one fold is scored without being held out, and so is a table of
+    frequencies.
     """
-    members = samples.members[samples.row_weight[samples.members] > 0]
-    fold = np.zeros(len(classes), np.int64)
-    fold[members] = dealt_folds(
-        classes[members], FOLDS, seed, None if groups is None else groups[members]
-    )
-    sizes = np.bincount((classes * FOLDS + fold)[members], minlength=(classes.max() + 1) * FOLDS)
-    sizes = sizes.reshape(-1, FOLDS)
+    samples, classes, weight = data.samples, data.row_classes, data.samples.row_weight
+    # Platt's smoothing reads weights as counts, which weights that sum to one are not.
+    counts = weight / min(1.0, weight[weight > 0].mean())
+    if (fold := data.weighted_folds(FOLDS, seed)) is None:
+        return np.array([data.weight]), np.array([samples.total(counts)])
+
+    in_fold = np.array([samples.total(counts * (fold == k)) for k in range(FOLDS)])
+    sizes = np.array([np.bincount(data.classes, each > 0, classes.max() + 1) for each in in_fold]).T
     is_alone = (np.count_nonzero(sizes, axis=1) == 1)[classes]
     # The first folds are enough once they hold plenty of every class.
     has_plenty = (sizes[sizes.any(axis=1)].cumsum(axis=1) >= _ENOUGH_ROWS).all(axis=0)
     needed = max(2, 1 + int(has_plenty.argmax())) if has_plenty.any() else FOLDS
     folds = [k for k in range(needed) if sizes[:, k].any()]
-    weight = samples.row_weight
     training = [samples.total(weight * ((fold != k) | is_alone)) for k in folds]
-    # Platt's smoothing reads weights as counts, which weights that sum to one are not.
-    counts = weight / min(1.0, weight[members].mean())
-    return np.array(training), np.array([samples.total(counts * (fold == k)) for k in folds])
+    return np.array(training), in_fold[folds]
 
 
 @helper
@@ -102,7 +86,7 @@ def _fit_sigmoids(values: Array, goals: Array, weights: Array, offsets: Array, o
                 break
             a, b = a + length * step_a, b + length * step_b
             loss, da, db, daa, dab, dbb = trial
-        out[pair, 0], out[pair, 1] = (a, b - a * centre) if a < 0 else (_FLATTEST, prior)
+        out[pair, 0], out[pair, 1] = (a, b - a * centre) if a < 0 else (FLATTEST_SLOPE, prior)
 
 
 def sigmoids(layout: Layout, values: Array, weight: Array) -> Array:

@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import functools
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +17,10 @@ from kerneltrick.kernels.checks import symmetric_sample
 from kerneltrick.kernels.custom import UserKernel
 from kerneltrick.model.expansions import AnyKernel
 from kerneltrick.runtime.arrays import Array, Matrix, take
+from kerneltrick.runtime.lazy import cached
 from kerneltrick.training.columns import ColumnStatistics, describe
+from kerneltrick.training.equal_rows import kernel_matrix_keys, row_keys
+from kerneltrick.training.folds import dealt_folds, held_out_together
 from kerneltrick.training.remote import KernelValues, RemoteRows
 from kerneltrick.training.samples import merged, unmerged
 
@@ -47,8 +49,9 @@ class Dataset:
         threads: int,
         classes: Array | None = None,
         targets: Array | None = None,
+        is_kernel_matrix: bool = False,
     ) -> None:
-        self.X, self.threads = X, threads
+        self.X, self.threads, self._is_kernel_matrix = X, threads, is_kernel_matrix
         self.row_classes = np.zeros(len(weight), np.int64) if classes is None else classes
         self.remote = X if isinstance(X, RemoteRows) else None
         """Where kernel values are computed, if not here. Its rows are those of the Gram matrix."""
@@ -68,7 +71,7 @@ class Dataset:
 
     _shared: KernelValues | None = None
     groups: Array | None = None
-    """For each of the caller's rows: those of one group share a calibration fold."""
+    """For each of the caller's rows: those of one group share a fold."""
 
     def reweighted(self, weight: Array) -> Self:
         """The same samples with other weights, which are zero wherever ours are."""
@@ -88,11 +91,36 @@ class Dataset:
         other._shared = values
         return other
 
-    @functools.cached_property
+    @cached
     def statistics(self) -> ColumnStatistics:
         if isinstance(self.X, RemoteRows):
             return self.X.describe(self.samples.row_weight)
         return describe(self.features, self.weight)
+
+    @cached
+    def cells(self) -> Array:
+        """For each of the caller's rows, a number that only equal rows share."""
+        if isinstance(self.X, RemoteRows):
+            keys = self.X.row_keys()
+        elif self._is_kernel_matrix:
+            keys = kernel_matrix_keys(self.X, self.threads)
+        else:
+            keys = row_keys(self.X, self.threads)
+        return np.unique(keys, return_inverse=True)[1]
+
+    def weighted_folds(self, folds: int, seed: int) -> Array | None:
+        """A fold for each of the caller's rows, the same whether a row is repeated or weighted.
+
+        It is None for a table of frequencies, which is to be scored as it is.
+        """
+        weight = self.samples.row_weight
+        rows, fold = np.flatnonzero(weight > 0), np.zeros(len(weight), np.int64)
+        classes, groups = self.row_classes[rows], None if self.groups is None else self.groups[rows]
+        together = held_out_together(self.cells[rows], classes, groups, weight[rows], folds)
+        if together is None:
+            return None
+        fold[rows] = dealt_folds(classes, folds, seed, together, weight[rows])
+        return fold
 
     def validate(self, kernel: Kernel) -> None:
         if isinstance(self.X, RemoteRows):

@@ -12,7 +12,19 @@ from typing import ClassVar
 import numpy as np
 
 from kerneltrick.runtime.arrays import Array
-from kerneltrick.solver.problem import Tolerance
+from kerneltrick.solver.problem import Status, Tolerance
+from kerneltrick.training.scale import RowScale
+
+_THINNEST_MARGIN = 1e-3
+"""Of a ν-classifier, in the problem's own units. LIBSVM's default `tol` cannot resolve less."""
+
+
+def _largest_nu(weight: Array) -> Array:
+    return weight.min(axis=1) / weight.mean(axis=1)
+
+
+def _has_ended(outcomes: Array) -> Array:
+    return (outcomes["status"] == Status.CONVERGED) | (outcomes["status"] == Status.STALLED)
 
 
 class Formulation:
@@ -34,12 +46,13 @@ class Formulation:
     def check(self, weight: Array, name_of: Callable[[int], str]) -> None:
         """Raise if a problem with these total weights has no solution."""
 
-    def tolerance(self, tol: float, weight: Array, spread: Callable[[], float]) -> Tolerance:
-        """`tol`, tightened where the gradient's own scale is small.
-
-        `spread()` is the variance of the rows in feature space.
-        """
+    def tolerance(self, tol: float, weight: Array, scale: RowScale) -> Tolerance:
+        """`tol`, tightened where the gradient's own scale is small."""
         return Tolerance(tol, tol)
+
+    def lacks_margin(self, outcomes: Array, tolerance: Tolerance) -> Array:
+        """Which problems have w = 0 as their optimum, or one too near it to tell apart."""
+        return np.zeros(len(outcomes), bool)
 
     def finish(self, outcomes: Array, tolerance: Tolerance) -> tuple[Array, Array]:
         """Each problem's factor from β to coefficients, and its intercept."""
@@ -65,29 +78,36 @@ class NuClassification(Formulation):
         return np.outer(np.minimum(self.nu * weight.mean(axis=1), weight.min(axis=1)), [1, -1])
 
     def check(self, weight: Array, name_of: Callable[[int], str]) -> None:
-        largest = weight.min(axis=1) / weight.mean(axis=1)
+        largest = _largest_nu(weight)
         if self.nu > largest.min() * (1 + 1e-12):
             raise ValueError(
                 f"specified nu is infeasible: {name_of(int(largest.argmin()))} are so unequal in "
                 f"weight that nu can be at most {float(largest.min())!r}, not {self.nu}."
             )
 
-    def tolerance(self, tol: float, weight: Array, spread: Callable[[], float]) -> Tolerance:
+    def tolerance(self, tol: float, weight: Array, scale: RowScale) -> Tolerance:
         # The solution is later divided by its margin, and its errors with it.
-        scale = min(1.0, spread() * self.nu * weight.sum(axis=1).min()) or 1.0
-        return Tolerance(tol, min(tol, 1e-5 * scale))
+        unit = scale.spread * min(scale.typical_weight, self.nu * weight.sum(axis=1).min())
+        least_margin = min(tol, _THINNEST_MARGIN) * unit
+        return Tolerance(tol, min(tol, least_margin / 100), least_margin)
 
-    def margins(self, outcomes: Array) -> Array:
-        return (outcomes["levels"][:, 1] - outcomes["levels"][:, 0]) / 2
+    def raised(self, rises: Array, weight: Array) -> Array | None:
+        """Each problem's ν, from the factors by which they rose; None if none did."""
+        return np.minimum(self.nu * rises, _largest_nu(weight)) if rises.max() > 1 else None
 
-    def least_margin(self, outcomes: Array, tolerance: Tolerance) -> Array:
-        """Below this, a margin cannot be told from zero."""
-        return np.maximum(
-            10 * (outcomes["violation"] + outcomes["noise"]), 1e-6 * tolerance.tightest
-        )
+    def _margins(self, outcomes: Array) -> tuple[Array, Array]:
+        """Each problem's margin, and the least that its violation lets one tell from zero."""
+        margins = (outcomes["levels"][:, 1] - outcomes["levels"][:, 0]) / 2
+        return margins, outcomes["violation"] + outcomes["noise"]
+
+    def lacks_margin(self, outcomes: Array, tolerance: Tolerance) -> Array:
+        margins, blur = self._margins(outcomes)
+        return _has_ended(outcomes) & (margins < np.maximum(tolerance.least_margin, 5 * blur))
 
     def finish(self, outcomes: Array, tolerance: Tolerance) -> tuple[Array, Array]:
-        margins, least = self.margins(outcomes), self.least_margin(outcomes, tolerance)
+        margins, blur = self._margins(outcomes)
+        # A fit that a limit has stopped may have no margin yet.
+        least = np.maximum(10 * blur, 1e-6 * tolerance.tightest)
         factor = 1 / np.where(margins > 0.01 * least, margins, least)
         return factor, outcomes["levels"].mean(axis=1) * factor
 
@@ -100,15 +120,24 @@ class OneClass(Formulation):
     def totals(self, weight: Array) -> Array:
         return self.nu * weight
 
-    def tolerance(self, tol: float, weight: Array, spread: Callable[[], float]) -> Tolerance:
-        tol *= min(1.0, self.nu * weight.sum() * (min(1.0, spread()) or 1.0))
-        return Tolerance(tol, tol)
+    def tolerance(self, tol: float, weight: Array, scale: RowScale) -> Tolerance:
+        total = self.nu * float(weight.sum())
+        tol *= min(1.0, total * scale.spread)
+        # With a kernel that fades, the offset can be as small as the mean coefficient.
+        return Tolerance(tol, min(tol, total / scale.samples * scale.spread / 20))
+
+    def lacks_margin(self, outcomes: Array, tolerance: Tolerance) -> Array:
+        return _has_ended(outcomes) & (abs(outcomes["levels"][:, 0]) < 5 * tolerance.tightest)
 
     def finish(self, outcomes: Array, tolerance: Tolerance) -> tuple[Array, Array]:
+        offset = -outcomes["levels"][:, 0]
+        if self.lacks_margin(outcomes, tolerance)[0]:  # Rounding must not pick the outliers.
+            return np.ones(1), 10 * tolerance.tightest - offset
         # No row below its bound is further out than this, so all of the frontier is inside.
-        slack = np.maximum(outcomes["top"] - outcomes["levels"][:, 0], 0)
-        slack = np.minimum(slack, tolerance.loosest) + 16 * outcomes["noise"]
-        return np.ones(1), outcomes["levels"][:, 0] + slack + 1e-6 * tolerance.loosest
+        slack = np.clip(outcomes["top"] + offset, 0, tolerance.loosest)
+        slack += 16 * outcomes["noise"] + 1e-6 * tolerance.tightest
+        # The offset keeps its sign, so that a row with no kernel value to speak of is an outlier.
+        return np.ones(1), np.minimum(slack, abs(offset) / 2) - offset
 
 
 class _Regression(Formulation):
@@ -136,7 +165,7 @@ class NuRegression(_Regression):
     def totals(self, weight: Array) -> Array:
         return self.C * self.nu * weight * [0.5, -0.5]
 
-    def tolerance(self, tol: float, weight: Array, spread: Callable[[], float]) -> Tolerance:
+    def tolerance(self, tol: float, weight: Array, scale: RowScale) -> Tolerance:
         # If the tube closes, a row's two variables overlap, and their violations add up.
         return Tolerance(tol, tol / 4)
 

@@ -39,6 +39,12 @@ class Layout:
         return np.bincount(slot, weight, 2 * len(self.functions)).reshape(-1, 2)
 
 
+def unopposed_intercepts(present: Array) -> Array:
+    """For each pair of classes: one without weight loses every vote against one that has some."""
+    first, second = class_pairs(len(present))
+    return present[first].astype(float) - present[second]
+
+
 def pair_layout(classes: Array, class_weight: Array, present: Array, rows: Array | None) -> Layout:
     """A problem for each pair of `present` classes, for samples in order of class.
 
@@ -56,8 +62,7 @@ def pair_layout(classes: Array, class_weight: Array, present: Array, rows: Array
         sample, side = sample[order], side[order]
     sign = 1.0 - 2 * (side & 1)
     factor, offsets = class_weight[sides][side], offsets_of(sizes)[::2].copy()
-    # A class without weight loses every vote against one that has some.
-    default = present[first].astype(float) - present[second]
+    default = unopposed_intercepts(present)
     return Layout(
         side >> 1, sample, sign, sign, factor, offsets, functions, default, np.ones(len(functions))
     )

@@ -41,6 +41,10 @@ class RemoteRows(ABC):
     def validate(self, kernel: Kernel) -> None: ...
 
     @abstractmethod
+    def row_keys(self) -> Array:
+        """As `equal_rows.row_keys` gives them."""
+
+    @abstractmethod
     def describe(self, weight: Array) -> ColumnStatistics: ...
 
     @abstractmethod

@@ -63,16 +63,21 @@ def _mark_changes(rows: Rows, order: Array, is_new: Array) -> None:
             is_new[k] = differs
 
 
-def merged(tables: list[Matrix], classes: Array, weight: Array, threads: int) -> Samples:
-    """Merge the rows that agree in class and in each of `tables`."""
-    count, parts = len(weight), [rows_of(table) for table in tables]
-    hashes = np.zeros(count, np.uint64)
+def row_hashes(tables: list[Matrix], threads: int) -> Array:
+    """A hash of each row across all of `tables`, which is the same for dense and sparse ones."""
+    parts, hashes = [rows_of(table) for table in tables], np.zeros(tables[0].shape[0], np.uint64)
 
     def add_hashes(start: int, stop: int) -> None:
         for salt, rows in enumerate(parts):
             _add_hashes(rows, rows.values.view(np.uint64), salt << 40, hashes, start, stop)
 
-    for_ranges(add_hashes, count, 5 * len(parts[0].values), threads)
+    for_ranges(add_hashes, len(hashes), 5 * len(parts[0].values), threads)
+    return hashes
+
+
+def merged(tables: list[Matrix], classes: Array, weight: Array, threads: int) -> Samples:
+    """Merge the rows that agree in class and in each of `tables`."""
+    count, hashes = len(weight), row_hashes(tables, threads)
     # Class, hash and row in one word, which NumPy sorts far faster than it would sort indices.
     row_bits, class_bits = count.bit_length(), max(1, int(classes.max()).bit_length())
     keys = hashes >> (class_bits + row_bits) << row_bits | np.arange(count, dtype=np.uint64)
@@ -81,8 +86,8 @@ def merged(tables: list[Matrix], classes: Array, weight: Array, threads: int) ->
     members, keys = (keys & (2**row_bits - 1)).astype(np.int64), keys >> row_bits
     is_new = np.ones(len(members) + 1, bool)
     np.not_equal(keys[1:], keys[:-1], out=is_new[1:-1])
-    for rows in parts:
-        _mark_changes(rows, members, is_new)
+    for table in tables:
+        _mark_changes(rows_of(table), members, is_new)
     return Samples(members, is_new.nonzero()[0], weight)
 
 

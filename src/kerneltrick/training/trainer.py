@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,9 +27,11 @@ from kerneltrick.solver.problem import (
 )
 from kerneltrick.training.calibration import fold_weights, sigmoids
 from kerneltrick.training.dataset import OVERFLOW, Dataset
-from kerneltrick.training.formulations import Formulation
+from kerneltrick.training.formulations import Formulation, NuClassification
 from kerneltrick.training.layouts import Layout
+from kerneltrick.training.margins import Pairs, halves, solve_with_margins
 from kerneltrick.training.samples import shared_out
+from kerneltrick.training.scale import RowScale
 from kerneltrick.training.warm_start import Memory
 
 
@@ -58,9 +61,10 @@ class Fit:
     """Of those problems, and then of each calibration fold's."""
     factors: Array
     """What each problem's β was multiplied by."""
-
     touches_box: bool
     """Whether any variable is at its limit. If none is, the solution is that of every larger C."""
+    raised_nu: Array | None = None
+    """Each problem's ν, if some had to be raised to leave a margin."""
 
     @property
     def outcomes(self) -> Array:
@@ -95,7 +99,9 @@ class Trainer:
     ) -> None:
         layout = layout if data.weight.all() else layout.only(data.weight[layout.sample] > 0)
         self.data, self.kernel, self.formulation, self.layout = data, kernel, formulation, layout
-        self.weight = layout.weight_by_sign(layout.factor * data.weight[layout.sample])
+        self._variable_weight = layout.factor * data.weight[layout.sample]
+        self.weight = layout.weight_by_sign(self._variable_weight)
+        self._solve = data.remote.solve if data.remote else solve
         self._watched: list[tuple[Array | slice, Array]] = []
 
     def memory(self) -> Memory | None:
@@ -128,13 +134,37 @@ class Trainer:
             make_feasible(problems, totals)
         return problems
 
-    def _spread(self, gram: Gram) -> float:
-        rows = self.data.gram_rows[:: 1 + len(self.data.gram_rows) // 64].copy()
-        K, count = np.empty((len(rows), len(rows))), len(rows)
-        gram.block(rows, rows, K, np.arange(count), 1)
-        own = float(K.trace()) / count
-        spread = own - float(K.sum()) / count**2
-        return spread if spread > 1e-12 * abs(own) else 0.0
+    def _restore_margins(
+        self,
+        gram: Gram,
+        family: list[Problems],
+        solutions: list[Solutions],
+        settings: Settings,
+        thin: Array,
+    ) -> Array:
+        """Replace the solutions of a ν-classifier's `thin` problems, and return how each ν rose."""
+        data, parts = self.data, [problems.among(thin)[0] for problems in family]
+        first, places = family[0].among(thin)
+        # Two classes may lie far closer together than the rows do as a whole.
+        own = (first.variables.at(first.span(k, k + 1)) for k in range(first.size))
+        scales = (RowScale(gram, each.rows, each.upper - each.lower) for each in own)
+        widest = np.array([scale.spread * scale.typical_weight for scale in scales])
+        is_trained, is_scored = (half[self.layout.sample[places]] for half in halves(data))
+        unwatched = settings.portable(settings.scales, settings.threads)
+
+        def solver(
+            problems: Problems, tolerance: Tolerance, scales: Array, variants: Sequence[Problems]
+        ) -> list[Solutions]:
+            own = replace(unwatched, tolerance=tolerance, scales=scales, deadline=settings.deadline)
+            return self._solve(gram, problems, own, variants)
+
+        pairs = Pairs(parts, is_trained, is_scored, widest)
+        better, rises = solve_with_margins(pairs, settings.tolerance.loosest, solver)
+        for solution, part in zip(solutions, better, strict=True):
+            solution.put(thin, places, part)
+        all_rises = np.ones(family[0].size)
+        all_rises[thin] = rises
+        return all_rises
 
     def train(
         self,
@@ -152,13 +182,12 @@ class Trainer:
 
         formulation.check(self.weight, name_of)
         _, gram, shift = data.kernel_values(self.kernel, formulation.sums_to_zero)
-        tolerance = formulation.tolerance(options.tol, self.weight, lambda: self._spread(gram))
         start = previous.start(layout, data.samples, formulation.C) if previous else None
         problems, folds = self._problems(data.weight, start), []
+        scale = RowScale(gram, data.gram_rows, self._variable_weight)
+        tolerance = formulation.tolerance(options.tol, self.weight, scale)
         if calibration_seed is not None:
-            training, scoring = fold_weights(
-                data.samples, data.row_classes, calibration_seed, data.groups
-            )
+            training, scoring = fold_weights(data, calibration_seed)
             folds = [self._problems(weight) for weight in training]
         with progress_bar(problems.size, options.verbose) as progress:
             settings = Settings(
@@ -172,8 +201,13 @@ class Trainer:
                 progress,
                 lambda places, beta: self._watched.append((places, beta)),
             )
-            solver = data.remote.solve if data.remote else solve
-            solution, *fold_solutions = solver(gram, problems, settings, folds)
+            solution, *fold_solutions = solutions = self._solve(gram, problems, settings, folds)
+        raised_nu = None
+        if isinstance(formulation, NuClassification):
+            thin = np.flatnonzero(formulation.lacks_margin(solution.outcomes, tolerance))
+            if len(thin):
+                rises = self._restore_margins(gram, [problems, *folds], solutions, settings, thin)
+                raised_nu = formulation.raised(rises, self.weight)
 
         _check_meaningful(solution.outcomes, problems.variables.linear, formulation)
         factors, intercept = formulation.finish(solution.outcomes, tolerance)
@@ -192,8 +226,9 @@ class Trainer:
         memory = Memory.of(solution.beta, was_held, layout, data.samples, formulation.C)
         variables = problems.variables
         touches = bool((abs(solution.beta) >= variables.upper - variables.lower).any())
+        functions = layout.functions
         return Fit(
-            machine, formulation, loosest, memory, layout.functions, outcomes, factors, touches
+            machine, formulation, loosest, memory, functions, outcomes, factors, touches, raised_nu
         )
 
     def _net(self, beta: Array) -> Array | None:
@@ -209,9 +244,9 @@ class Trainer:
         outcomes, excess = solution.outcomes, abs(net.sum(axis=1))
         doubt = excess * (excess > 1e-9 * abs(net).sum(axis=1)) * np.ptp(shift)
         outcomes["noise"] += doubt
-        is_spoilt = (doubt > 0) & (
-            outcomes["violation"] + doubt > tolerance.loosest * self.layout.scales
-        )
+        outcomes["doubt"] += doubt
+        worst = outcomes["violation"] + outcomes["doubt"]
+        is_spoilt = (doubt > 0) & (worst > tolerance.loosest * self.layout.scales)
         outcomes["status"][is_spoilt & (outcomes["status"] == Status.CONVERGED)] = Status.STALLED
 
     def _machine(self, beta: Array, factors: Array, intercept: Array) -> Machine:

@@ -4,7 +4,7 @@ import numpy as np
 
 from kerneltrick.kernels import Kernel
 from kerneltrick.solver.problem import Status
-from kerneltrick.training.formulations import NuClassification
+from kerneltrick.training.formulations import NuClassification, OneClass
 from kerneltrick.training.trainer import Fit
 
 
@@ -31,22 +31,22 @@ def shortfall(
             f"Solver terminated early (time_limit={time_limit}). {reached} Fitting again "
             "with warm_start=True continues from here."
         )
-    elif outcomes["violation"].max() > 1000 * outcomes["noise"].max():
+    elif outcomes["violation"].max() > 1000 * outcomes["noise"].max() + outcomes["doubt"].max():
         message = (
             f"The solver stalled on a very ill-conditioned problem. {reached} Scale the features "
             "(StandardScaler), or lower C."
         )
     else:
         message = (
-            f"The solver stopped at the rounding level of float64, which is about "
-            f"{outcomes['noise'].max():.1g} at this scale of C and of the kernel's values. "
+            f"The solver stopped at the rounding level of float64, which can reach "
+            f"{outcomes['doubt'].max():.1g} at this scale of C and of the kernel's values. "
             f"{reached} Scale the features (StandardScaler), lower C, or raise tol."
         )
     return message
 
 
 def degeneracy(fit: Fit) -> str | None:
-    """Why the optimum is not a meaningful model, if it is not."""
+    """Why the optimum that was asked for is not a meaningful model, if it is not."""
     outcomes, kernel = fit.outcomes, fit.machine.kernel
     is_known_sound = isinstance(kernel, Kernel) and kernel.is_positive_semidefinite
     if not is_known_sound and (outcomes["curvature"] < -1e-3 * abs(outcomes["gain"]) - 1e-6).any():
@@ -55,14 +55,20 @@ def degeneracy(fit: Fit) -> str | None:
             "local optimum and may predict badly. Scale the features, lower gamma, or use a "
             "positive semidefinite kernel such as 'rbf'."
         )
-    if isinstance(fit.formulation, NuClassification):
-        least = fit.formulation.least_margin(outcomes, fit.tolerance)
-        has_ended = (outcomes["status"] == Status.CONVERGED) | (
-            outcomes["status"] == Status.STALLED
+    if isinstance(fit.formulation, NuClassification) and fit.raised_nu is not None:
+        asked, count = fit.formulation.nu, len(fit.raised_nu)
+        pairs = f" for {np.count_nonzero(fit.raised_nu > asked)} of {count} pairs of classes"
+        return (
+            f"The margin is zero at nu={asked}{pairs if count > 1 else ''}: the classes overlap by "
+            f"more than that, so nu must rise. This is the model at nu={fit.raised_nu.max():.6g}"
+            f"{' at most' if count > 1 else ''}, the smallest with a clear margin. To keep a lower "
+            "nu, use a richer kernel."
         )
-        if (has_ended & (fit.formulation.margins(outcomes) < least)).any():
-            return (
-                f"The margin is zero at nu={fit.formulation.nu}: the classes overlap by more than "
-                "that, so the model is arbitrary. nu must rise, or the kernel must be richer."
-            )
+    is_one_class = isinstance(fit.formulation, OneClass)
+    if is_one_class and fit.formulation.lacks_margin(outcomes, fit.tolerance)[0]:
+        return (
+            "The margin is zero, so there is no frontier, and the rows all count as inliers. A "
+            "one-class SVM separates them from the origin, and with this kernel they surround it. "
+            "Use kernel='rbf', or do not centre the features."
+        )
     return None

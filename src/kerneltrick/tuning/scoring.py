@@ -11,16 +11,17 @@ import inspect
 import math
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from kerneltrick.estimators.base import BaseSVM
-from kerneltrick.estimators.checkpoint import spelled
+from kerneltrick.estimators.spelling import spelled
 from kerneltrick.runtime.arrays import Array, take
 from kerneltrick.runtime.memory import MEGABYTE, cache_bytes
 from kerneltrick.runtime.progress import Progress
@@ -28,6 +29,12 @@ from kerneltrick.runtime.threads import for_each
 from kerneltrick.training.dataset import Dataset
 from kerneltrick.training.remote import RemoteRows
 from kerneltrick.training.trainer import Fit
+
+Scores: TypeAlias = dict[tuple[str, int], float]
+"""By a candidate's name, and fold."""
+
+_SAME_SCORE = 1e-3
+"""Relative to their size, two fits of one problem score about this much alike."""
 
 
 @dataclass
@@ -56,14 +63,24 @@ class CrossValidation:
     progress = Progress()
 
     def __init__(
-        self, template: BaseSVM, X: Any, y: Any, sample_weight: Any, scorer: Callable[..., float]
+        self,
+        template: BaseSVM,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        scorer: Callable[..., float],
     ) -> None:
         self.late: set[int] = set()
         """The candidates that time ran out on. The first is always finished."""
-        self.known: dict[tuple[str, int], float] = {}
-        """Scores that need no fit, by spelled candidate and fold."""
+        self._known: Scores = {}
+        self._unconfirmed: Scores = {}
+        """Saved scores that may have come from other code."""
+        self._names: list[str] = []
+        """Of the candidates, the same in every process."""
+        self._spellings = Counter[str]()
         self._template, self._scorer, self._sample_weight = template, scorer, sample_weight
-        self.data = template._dataset(X, y, sample_weight)
+        self.data = template._dataset(X, y, sample_weight, groups)
         # As in GridSearchCV, weights also count in the score if the scorer takes them.
         accepts = getattr(scorer, "_accept_sample_weight", None)
         is_taken = accepts() if accepts else "sample_weight" in inspect.signature(scorer).parameters
@@ -80,26 +97,69 @@ class CrossValidation:
         self._X, self._y, self.splits = X, y, [(rows[train], rows[test]) for train, test in splits]
         self.scores = np.empty((0, len(splits)))
 
+    def identity(self) -> list[Any]:
+        """What the scores depend on, besides the parameters and the values in the data set."""
+        names = (getattr(self._template, name, None) for name in ("classes_", "feature_names_in_"))
+        return [self.splits, self.data.groups, self._weighs_scores, *names]
+
+    def resume(self, saved: Scores, is_certain: bool) -> None:
+        """Take over saved scores. Uncertain ones count once a candidate has repeated its own."""
+        if is_certain:
+            self._known = dict(saved)
+        else:
+            self._unconfirmed = saved
+
+    def scores_to_keep(self) -> Scores | None:
+        return None if self._unconfirmed else self._known.copy()
+
     def add(self, candidates: list[dict[str, Any]]) -> Array:
         """Score more candidates, each a dict of the estimator's parameters that includes C."""
         first, folds = len(self.candidates), len(self.splits)
+        for candidate in candidates:
+            self._model(candidate)  # So that a wrong parameter is an error, not a failed fit.
+            self._spellings[text := spelled(candidate)] += 1
+            self._names.append(f"{text} {self._spellings[text]}")
         self.candidates += candidates
         self.scores = np.vstack([self.scores, np.full((len(candidates), folds), np.nan)])
         self.progress.extend(len(candidates) * folds)
-        paths: dict[str, Path] = {}
-        for index, candidate in sorted(enumerate(candidates, first), key=lambda item: item[1]["C"]):
-            self._model(candidate)  # So that a wrong parameter is an error, not a failed fit.
-            scores = [self.known.get((spelled(candidate), fold)) for fold in range(folds)]
-            if None not in scores:
+        indices = list(range(first, len(self.candidates)))
+        if self._unconfirmed:
+            indices.remove(self._confirm(indices))
+        self._score_candidates(indices)
+        return self.scores[first:]
+
+    def _saved(self, index: int, scores: Scores) -> Array:
+        return np.array(
+            [scores.get((self._names[index], f), np.nan) for f in range(len(self.splits))]
+        )
+
+    def _confirm(self, indices: list[int]) -> int:
+        """Score one candidate again, and return it. Saved scores are kept if it agrees."""
+        saved = {index: self._saved(index, self._unconfirmed) for index in indices}
+        # One that was half done has to be fitted again anyway.
+        index = min(indices, key=lambda i: (np.isnan(saved[i]).all(), not np.isnan(saved[i]).any()))
+        deadline, self.deadline = self.deadline, math.inf
+        self._score_candidates([index])
+        self.deadline, is_saved = deadline, ~np.isnan(saved[index])
+        old, new = saved[index][is_saved], self.scores[index, is_saved]
+        if is_saved.any() and np.allclose(new, old, rtol=_SAME_SCORE, atol=0):
+            self._known = self._unconfirmed | self._known
+        self._unconfirmed = {}
+        return index
+
+    def _score_candidates(self, indices: list[int]) -> None:
+        folds, paths = len(self.splits), dict[str, Path]()
+        for index in sorted(indices, key=lambda index: self.candidates[index]["C"]):
+            candidate, scores = self.candidates[index], self._saved(index, self._known)
+            if not np.isnan(scores).any():
                 for fold, score in enumerate(scores):
-                    self._record(Trial(index, fold, score or 0.0))
+                    self._record(Trial(index, fold, score))
                 continue
             # Values need not be hashable, but a grid repeats the very same objects.
             rest = [value for name, value in candidate.items() if name != "C"]
             key = str([value if np.isscalar(value) else id(value) for value in rest])
             paths.setdefault(key, Path({}, folds)).candidates[index] = candidate
         self._run([(path, fold) for path in paths.values() for fold in range(folds)])
-        return self.scores[first:]
 
     def _run(self, tasks: list[tuple[Path, int]]) -> None:
         is_callable = self.data.features is None and callable(self._template.kernel)
@@ -122,7 +182,7 @@ class CrossValidation:
         elif status != "converged":
             self.unconverged.append(self.candidates[index])
         else:
-            self.known[spelled(self.candidates[index]), fold] = float(score)
+            self._known[self._names[index], fold] = float(score)
 
     def finished(self) -> tuple[list[dict[str, Any]], Array]:
         kept = [index for index in range(len(self.candidates)) if index not in self.late]

@@ -17,6 +17,7 @@ from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from kerneltrick.estimators import inputs
 from kerneltrick.estimators.base import StoresParameters
 from kerneltrick.estimators.checkpoint import Checkpoint
 from kerneltrick.estimators.classifiers import SVC
@@ -27,6 +28,7 @@ from kerneltrick.runtime.progress import progress_bar
 from kerneltrick.training.dataset import Dataset
 from kerneltrick.tuning.lattice import Axis, climb
 from kerneltrick.tuning.scoring import CrossValidation
+from kerneltrick.tuning.splits import sound_splits
 
 _DOCS = """{summary}
 
@@ -39,6 +41,10 @@ _DOCS = """{summary}
     param_grid : dict, optional
         Lists of values for other parameters, such as `{{"kernel__sigma": [1, 2]}}` or `"degree"`.
     cv : int, splitter or iterable of splits, default=5
+        A number gives shuffled folds, stratified for classes, that keep equal rows together, and
+        the `groups` given to `fit`. A splitter is used as it is.
+    random_state : int or RandomState, optional
+        Seeds those folds{seeds}. None gives the same ones every time.
     scoring : str or callable, optional
         Any scorer with one number as its result. By default {score}.
     time_limit : float, optional
@@ -82,6 +88,8 @@ class BaseSearch(StoresParameters):
     _estimator: ClassVar[Any]
     _validation: ClassVar[type[CrossValidation]] = CrossValidation
     _GRIDS: ClassVar[dict[str, str]] = {"C": "Cs", "gamma": "gammas"}
+    __metadata_request__fit: ClassVar = {"groups": True}  # As a splitter of groups asks for them.
+    random_state: Any = None
     kernel: Any
     param_grid: Any
     cv: Any
@@ -142,7 +150,11 @@ class BaseSearch(StoresParameters):
         return grid, [axis for name, axis in axes.items() if name not in grid]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Search, and refit the best candidate on all rows. `groups` goes to the splitter."""
+        """Search, and refit the best candidate on all rows.
+
+        Rows that share a value of `groups` are held out together, unless `cv` is a splitter that
+        takes no notice of them.
+        """
         template = self._template()
         if isinstance(self.scoring, list | tuple | set | dict):
             raise ValueError("scoring must be one scorer: a name or a callable.")
@@ -153,7 +165,7 @@ class BaseSearch(StoresParameters):
         validate_parameter_constraints(rules, self.get_params(deep=False), type(self).__name__)
         deadline = time.monotonic() + (self.time_limit or math.inf)
         with template._placed(X, y, sample_weight, groups) as (X, y, sample_weight, groups):
-            validation = self._validation(template, X, y, sample_weight, scorer)
+            validation = self._validation(template, X, y, sample_weight, groups, scorer)
             validation.deadline = deadline
             self._search(validation, X, y, groups)
             self._report_trouble(validation)
@@ -167,9 +179,14 @@ class BaseSearch(StoresParameters):
         return self
 
     def _search(self, validation: CrossValidation, X: Any, y: Any, groups: Any) -> None:
-        splitter = check_cv(self.cv, y, classifier=is_classifier(self))
+        splitter = check_cv(self.cv)
         rows, labels = indexable(X, y)
-        validation.split(rows, labels, list(splitter.split(rows, labels, groups)))
+        if self.cv is None or isinstance(self.cv, Integral):
+            seed = inputs.as_seed(self.random_state)
+            splits = sound_splits(validation.data, splitter.get_n_splits(), seed)
+        else:
+            splits = list(splitter.split(rows, labels, groups))
+        validation.split(rows, labels, splits)
         grid, axes = self._plan(validation.data)
         fixed = list(ParameterGrid(grid))
 
@@ -179,11 +196,11 @@ class BaseSearch(StoresParameters):
             means = validation.add(candidates).mean(axis=1)
             return np.fmax.reduce(means.reshape(len(points), -1), 1, initial=-np.inf).tolist()
 
-        checkpoint = Checkpoint(self, validation.data, validation.splits)
-        validation.known = dict(checkpoint.saved or {})
+        checkpoint = Checkpoint(self, validation.data, validation.identity())
+        validation.resume(checkpoint.saved or {}, checkpoint.is_certain)
         with (
             progress_bar(0, bool(self.verbose)) as validation.progress,
-            checkpoint.keeping(validation.known.copy),
+            checkpoint.keeping(validation.scores_to_keep),
         ):
             climb(axes, score, starts_at_centre=self.time_limit is not None)
 
@@ -228,9 +245,10 @@ class SVCCV(ClassifierMixin, BaseSearch):
     __doc__ = _DOCS.format(
         summary="`SVC` with C and its kernel's parameters chosen by cross-validation.",
         more="",
+        seeds=", and those of calibration",
         score="accuracy",
         rest="kernel, degree, coef0, tol, cache_size, max_iter, n_jobs, probability, class_weight, "
-        "random_state, device",
+        "device",
         estimator="SVC",
     )
     _estimator = SVC
@@ -281,6 +299,7 @@ class SVRCV(RegressorMixin, BaseSearch):
     __doc__ = _DOCS.format(
         summary="`SVR` with C, epsilon and its kernel's parameters chosen by cross-validation.",
         more=", epsilons",
+        seeds="",
         score="R²",
         rest="kernel, degree, coef0, tol, cache_size, max_iter, n_jobs, device",
         estimator="SVR",
@@ -295,6 +314,7 @@ class SVRCV(RegressorMixin, BaseSearch):
         Cs: Any = None,
         gammas: Any = None,
         epsilons: Any = None,
+        random_state: Any = None,
         param_grid: dict[str, Any] | None = None,
         cv: Any = 5,
         scoring: Any = None,

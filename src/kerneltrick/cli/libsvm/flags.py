@@ -12,9 +12,11 @@ def split_arguments(
 ) -> tuple[dict[str, list[str]], list[str]]:
     """The values of each flag, and the files. `counts` says how many values each letter takes.
 
-    Only a flag's first letter counts, except that `-w` keeps its label.
+    Only a flag's first letter counts, and only its last use. But `-w` keeps its label, and the
+    values of all its uses.
     """
-    rest, flags = list(sys.argv[1:] if arguments is None else arguments), {}
+    rest = list(sys.argv[1:] if arguments is None else arguments)
+    flags: dict[str, list[str]] = {}
     if "--help" in rest:
         print(usage, end="")
         sys.exit(0)
@@ -25,7 +27,11 @@ def split_arguments(
         count = counts[flag[1]]
         if len(rest) < count:
             raise UsageError(f"{flag} needs {'a value' if count == 1 else 'two values'}.")
-        flags[flag[1:] if flag[1] == "w" else flag[1]], rest = rest[:count], rest[count:]
+        values, rest = rest[:count], rest[count:]
+        if flag[1] == "w":
+            flags.setdefault(flag[1:], []).extend(values)
+        else:
+            flags[flag[1]] = values
     if late := [name for name in rest if re.match("-.", name)]:
         raise UsageError(f"Options come before files, but {late[0]} comes after {rest[0]}.")
     if len(rest) not in files:

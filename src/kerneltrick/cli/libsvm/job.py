@@ -27,9 +27,11 @@ from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.memory import cache_bytes
 from kerneltrick.runtime.threads import for_each, thread_count
 from kerneltrick.training import formulations
-from kerneltrick.training.calibration import FOLDS, dealt_folds
+from kerneltrick.training.calibration import FOLDS
 from kerneltrick.training.dataset import Dataset
-from kerneltrick.training.layouts import pair_layout, target_layout
+from kerneltrick.training.equal_rows import kernel_matrix_keys, row_keys
+from kerneltrick.training.folds import scoring_folds
+from kerneltrick.training.layouts import pair_layout, target_layout, unopposed_intercepts
 from kerneltrick.training.trainer import Options, Trainer
 from kerneltrick.training.trouble import degeneracy, shortfall
 
@@ -41,30 +43,45 @@ def _in_order_of_appearance(y: Array) -> tuple[Array, Array]:
     return labels[order].astype(np.int64), order.argsort()[classes]
 
 
+def _class_weights(flags: dict[str, list[str]], may_be_infinite: bool) -> dict[int, float]:
+    """The product of each label's `-w` values."""
+    weights: dict[int, float] = {}
+    for flag in (flag for flag in flags if flag[0] == "w"):
+        label = integer(flag[1:], "The label of -w")
+        for token in flags[flag]:
+            if (weight := number(token, f"-{flag}", "inf" if may_be_infinite else None)) < 0:
+                raise ValueError(f"-{flag} must be at least 0, not {weight:g}.")
+            before = weights.get(label, 1.0)
+            weights[label] = before * weight if before and weight else 0.0
+    return weights
+
+
 class Job:
-    def __init__(self, flags: dict[str, str], path: str) -> None:
-        self._flags, self._warnings, self.threads = flags, set[str](), thread_count(None)
+    def __init__(self, flags: dict[str, list[str]], path: str) -> None:
+        self._flags = {flag: values[0] for flag, values in flags.items() if values}
+        self._warnings, self.threads = set[str](), thread_count(None)
         kind = self._choice("s", 0, 4)
         self.svm_type, self.is_classifier = SVM_TYPES[kind], kind < 2
         self.wants_probabilities = bool(self._choice("b", 0, 1))
         self._formulation = (
-            lambda: formulations.CClassification(self._positive("c", 1)),
+            lambda: formulations.CClassification(self._price()),
             lambda: formulations.NuClassification(self._positive("n", 0.5, most=1)),
             lambda: formulations.OneClass(self._positive("n", 0.5, most=1)),
-            lambda: formulations.EpsilonRegression(self._positive("c", 1), self._size("p", 0.1)),
-            lambda: formulations.NuRegression(self._positive("c", 1), self._positive("n", 0.5, 1)),
+            lambda: formulations.EpsilonRegression(self._price(), self._size("p", 0.1)),
+            lambda: formulations.NuRegression(self._price(), self._positive("n", 0.5, 1)),
         )[kind]()
         cache = cache_bytes(self._positive("m", 1) if "m" in flags else None)
         self._options = Options(self._positive("e", 1e-3), cache, bool(self._choice("h", 1, 1)))
-        self._weights = {
-            integer(flag[1:], "The label of -w"): self._positive(flag, 1)
-            for flag in flags
-            if flag[0] == "w"
-        }
+        self._weights = _class_weights(flags, may_be_infinite=self.svm_type != "nu_svc")
         self._read(path, list(KERNEL_TYPES)[self._choice("t", 2, 4)])
 
     def _choice(self, flag: str, default: int, most: int) -> int:
         return integer(self._flags.get(flag, str(default)), f"-{flag}", 0, most)
+
+    def _price(self) -> float:
+        if not (C := number(self._flags.get("c", "1"), "-c", "inf")) > 0:
+            raise ValueError(f"-c must be above 0, not {C:g}.")
+        return C
 
     def _size(self, flag: str, default: float) -> float:
         if (value := number(self._flags.get(flag, str(default)), f"-{flag}")) < 0:
@@ -113,10 +130,11 @@ class Job:
         labels, weights = np.array([1, -1]), np.ones(1)
         if self.is_classifier:
             labels, classes = _in_order_of_appearance(y)
-            if len(labels) == 1:
-                return self._constant(labels, calibrates), ["Total nSV = 0"] * describes
             weights = np.array([self._weights.get(label, 1.0) for label in labels])
-            data = Dataset(X, has_features, ones, threads, classes=classes)
+            if np.count_nonzero(weights) < 2:
+                model = self._constant(labels, weights > 0, calibrates)
+                return model, ["Total nSV = 0"] * describes
+            data = Dataset(X, has_features, ones, threads, classes, None, not has_features)
             layout = pair_layout(
                 data.classes, weights, weights > 0, None if has_features else data.gram_rows
             )
@@ -142,14 +160,19 @@ class Job:
             model.machine = replace(fit.machine, support=self._serials[rows][fit.machine.support])
         return model, lines
 
-    def _constant(self, labels: Array, calibrates: bool) -> LibsvmModel:
-        self._warn(f"training data in only one class, so the model always says {labels[0]}.")
-        none, zero = np.empty(0, np.int64), np.zeros(1, np.int64)
+    def _constant(self, labels: Array, has_weight: Array, calibrates: bool) -> LibsvmModel:
+        if not has_weight.any():
+            raise ValueError("-w leaves no class with any weight.")
+        answer = labels[has_weight][0]
+        self._warn(f"training data in only one class, so the model always says {answer}.")
+        intercept = unopposed_intercepts(has_weight)
+        none, offsets = np.empty(0, np.int64), np.zeros(len(intercept) + 1, np.int64)
         vectors = None if isinstance(self._kernel, str) else self._X[:0]
-        calibration = Calibration(none, none, zero == 0) if calibrates else None
-        machine = Machine(
-            self._kernel, vectors, none, zero, Terms(zero, none, none), none, calibration
-        )
+        sizes, terms = np.zeros(len(labels), np.int64), Terms(offsets, none, np.empty(0))
+        machine = Machine(self._kernel, vectors, none, sizes, terms, intercept)
+        if calibrates:
+            zeros = np.zeros(len(intercept))
+            machine.calibration = Calibration(zeros, zeros, has_weight)
         return LibsvmModel(self.svm_type, machine, labels)
 
     def _density_marks(self, values: Array) -> Array | None:
@@ -171,7 +194,14 @@ class Job:
         if folds > len(rows):
             self._warn(f"there are only {len(rows)} rows, so each is a fold of its own.")
         folds, predicted = min(folds, len(rows)), np.empty(len(rows))
-        fold = dealt_folds(self.y[rows] * self.is_classifier, folds, seed=0)
+        classes = np.unique(self.y[rows] * self.is_classifier, return_inverse=True)[1]
+        X = self._X[rows]
+        if isinstance(self._kernel, str):
+            keys = kernel_matrix_keys(X.take(self._serials[rows], axis=1), self.threads)
+        else:
+            keys = row_keys(X, self.threads)
+        cells = np.unique(keys, return_inverse=True)[1]
+        fold = scoring_folds(cells, classes, None, folds, seed=0)
         side_by_side = self.threads if folds >= 2 * self.threads else 1
 
         def predict(k: int) -> None:

@@ -21,7 +21,7 @@ options:
 -e tolerance default 0.001
 -h 0|1       shrinking (default 1)
 -b 0|1       also fit probabilities (default 0)
--wi weight   multiply C by this for the label i; repeatable
+-wi weight   multiply C by this for the label i; repeats multiply, and 0 leaves it out
 -v n         score by n folds, and write no model
 -q           print only the score of -v
 """
@@ -40,7 +40,7 @@ def _run(arguments: Sequence[str] | None) -> None:
     from kerneltrick.formats.numbers import integer
 
     folds = integer(flags["v"][0], "-v", 2) if "v" in flags else 0
-    job = Job({flag: values[0] for flag, values in flags.items() if values}, data)
+    job = Job(flags, data)
     rows = np.arange(len(job.y))
     if not folds:
         model, lines = job.train(rows, job.threads, job.wants_probabilities, "q" not in flags)

@@ -1,0 +1,18 @@
+"""The folds that a search makes when it is given only their number."""
+
+import numpy as np
+
+from kerneltrick.runtime.arrays import Array
+from kerneltrick.training.dataset import Dataset
+from kerneltrick.training.folds import scoring_folds
+
+
+def sound_splits(data: Dataset, folds: int, seed: int) -> list[tuple[Array, Array]]:
+    """The training and the held-out rows of each fold."""
+    count = len(data.row_classes)
+    if count < folds:
+        raise ValueError(f"cv={folds} needs at least {folds} rows, but n_samples={count}.")
+    if data.groups is not None and (groups := data.groups.max() + 1) < folds:
+        raise ValueError(f"cv={folds} needs at least {folds} groups, but there are only {groups}.")
+    fold = scoring_folds(data.cells, data.row_classes, data.groups, folds, seed)
+    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(folds)]
