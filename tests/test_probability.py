@@ -51,8 +51,8 @@ def test_held_out_values_are_those_of_a_fit_without_the_fold(estimator, n, d, mo
     X, y = blobs(n, d, sep=1.5 / np.sqrt(d))
     options = {"gamma": 1 / d, "tol": 1e-6}
     estimator(probability=True, **options).fit(X, y)
-    fitter, layout, values, weight = seen
-    rows = fitter.data.samples.first_rows[layout.sample]
+    fitter, part, values, weight = seen
+    rows = fitter.data.samples.first_rows[part.sample]
     for fold in range(len(weight)):
         held = weight[fold] > 0
         assert abs(y[rows[held]].mean() - 0.5) < 0.06

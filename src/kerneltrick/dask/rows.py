@@ -65,7 +65,10 @@ def _solve(
         for p in family
     )
     settings = dataclasses.replace(settings, deadline=deadline.here())
-    return batch.solve(recipe.gram(X[rows], settings.threads), first, settings, rest)
+    gram, sizes = recipe.gram(X[rows], settings.threads), np.diff(first.offsets)
+    own = np.arange(len(rows))
+    gram = batch.stored_if_it_pays(gram, own, sizes, settings.cache_bytes, settings.threads)
+    return batch.solve(gram, first, settings, rest)
 
 
 class ClusterRows(RemoteRows):

@@ -21,7 +21,7 @@ from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.files import PathLike
 from kerneltrick.training.dataset import Dataset
 from kerneltrick.training.formulations import CClassification, Formulation, NuClassification
-from kerneltrick.training.layouts import Layout, pair_layout
+from kerneltrick.training.layouts import Layout, PairLayout
 from kerneltrick.training.trainer import Fit
 
 
@@ -92,8 +92,8 @@ class BaseClassifier(TextbookAttributes, ClassifierMixin, BaseSVM):
         present = totals * self.class_weight_ > 0
         if np.count_nonzero(present) < 2:
             raise ValueError(self._ONE_CLASS_LEFT)
-        rows = data.gram_rows if data.features is None else None
-        return pair_layout(data.classes, self.class_weight_, present, rows)
+        rows = None if data.has_features else data.gram_rows
+        return PairLayout(data.classes, self.class_weight_, present, rows)
 
     _ONE_CLASS_LEFT = (
         "Invalid input - all samples with positive weights belong to the same class. At least two "
@@ -104,10 +104,9 @@ class BaseClassifier(TextbookAttributes, ClassifierMixin, BaseSVM):
         return inputs.as_seed(self.random_state) if self._wants_probabilities else None
 
     def _public_coef(self, machine: Machine) -> tuple[Array, Array]:
-        sign = self._public_sign
-        return sign * packed_coef(
-            machine.terms, machine.class_sizes
-        ), sign * machine.intercept + 0.0
+        sign, coef = self._public_sign, packed_coef(machine.terms, machine.class_sizes)
+        coef *= sign
+        return coef, sign * machine.intercept + 0.0
 
     def _adopt(self, fit: Fit) -> None:
         super()._adopt(fit)

@@ -12,7 +12,7 @@ from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.files import PathLike
 from kerneltrick.training.dataset import Dataset
 from kerneltrick.training.formulations import Formulation, OneClass
-from kerneltrick.training.layouts import Layout, target_layout
+from kerneltrick.training.layouts import Layout, TargetLayout
 
 
 @with_shared_docs
@@ -71,7 +71,7 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         return OneClass(float(self.nu))
 
     def _layout(self, data: Dataset) -> Layout:
-        return target_layout(data.targets, signs=(1.0,))
+        return TargetLayout(data.targets, has_both_signs=False)
 
     def _adopt_machine(self, machine: Machine) -> None:
         super()._adopt_machine(machine)

@@ -13,7 +13,7 @@ from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.files import PathLike
 from kerneltrick.training.dataset import Dataset
 from kerneltrick.training.formulations import EpsilonRegression, Formulation, NuRegression
-from kerneltrick.training.layouts import Layout, target_layout
+from kerneltrick.training.layouts import Layout, TargetLayout
 
 
 class BaseRegressor(RegressorMixin, BaseSVM):
@@ -34,7 +34,7 @@ class BaseRegressor(RegressorMixin, BaseSVM):
         return {"targets": inputs.as_targets(self, y, rows)}
 
     def _layout(self, data: Dataset) -> Layout:
-        return target_layout(data.targets, signs=(1.0, -1.0))
+        return TargetLayout(data.targets, has_both_signs=True)
 
     def predict(self, X: Any) -> Array:
         """Predictions in float64, of shape (n,), or (n, targets) for several targets."""

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from kerneltrick.gram.base import Gram
 from kerneltrick.gram.rounding import ErrorBound, projection_error
-from kerneltrick.gram.rows import Rows, most_entries, norms_of, rows_of
+from kerneltrick.gram.rows import Rows, column_sums, most_entries, norms_of, rows_of
 from kerneltrick.gram.tiled import TiledGram
 from kerneltrick.kernels import Linear
 from kerneltrick.runtime.arrays import Array, Matrix
@@ -28,15 +28,18 @@ def moved_by(X: Matrix, centre: Array) -> Matrix:
     return sparse.csr_array(X - ones @ sparse.csr_array(centre[None])).sorted_indices()
 
 
-def centred(X: Matrix) -> tuple[Matrix, Array]:
-    """X less a centre, and that centre."""
+def centred(X: Matrix, overwrites: bool = False) -> tuple[Matrix, Array]:
+    """X less a centre, and that centre. If it `overwrites`, a dense X is moved where it is."""
     count, width = max(1, X.shape[0]), X.shape[1]
     if sparse.issparse(X):
         centre = far_centre(
             *(np.bincount(X.indices, x, width) / count for x in (X.data, X.data**2))
         )
     else:
-        centre = X.sum(axis=0) / count
+        centre = column_sums(X) / count
+        if overwrites:
+            X -= centre
+            return X, centre
     return moved_by(X, centre), centre
 
 
@@ -62,6 +65,18 @@ def _add_projections(rows: Rows, w: Array, targets: Array, out: Array) -> None:
             out[t] += total
         else:
             out[t] += dot(w, 0, rows.values, start, rows.width)
+
+
+def projections(X: Matrix, w: Array, threads: int) -> Array:
+    """X w, the same bit for bit whatever the number of threads, which BLAS does not promise."""
+    rows, targets, out = rows_of(X), np.arange(X.shape[0]), np.zeros(X.shape[0])
+    for_ranges(
+        lambda a, b: _add_projections(rows, w, targets[a:b], out[a:b]),
+        len(out),
+        2 * len(rows.values),
+        threads,
+    )
+    return out
 
 
 class LinearGram(Gram):

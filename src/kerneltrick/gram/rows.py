@@ -114,6 +114,10 @@ def is_mostly_unused(width: int, nonzeros: int) -> bool:
     return width > max(2**16, nonzeros)
 
 
+def column_sums(X: Array) -> Array:
+    return np.einsum("ij->j", X)  # Several times as fast as `sum` on few columns.
+
+
 def used_columns(X: Matrix) -> Array | None:
     """The columns that hold entries, if most of a very wide sparse matrix is empty."""
     if isinstance(X, np.ndarray) or not is_mostly_unused(X.shape[1], X.nnz):

@@ -25,6 +25,7 @@ from kerneltrick.gram.neighbourhoods import (
 from kerneltrick.gram.rounding import HORIZON, is_summed_in_blocks
 from kerneltrick.gram.rows import (
     Rows,
+    column_sums,
     compressed,
     converted,
     most_entries,
@@ -33,7 +34,7 @@ from kerneltrick.gram.rows import (
     sum_depth,
 )
 from kerneltrick.kernels.base import Kernel
-from kerneltrick.kernels.metrics import SQUARED_DISTANCE, Metric
+from kerneltrick.kernels.metrics import INNER_PRODUCT, SQUARED_DISTANCE, Metric
 from kerneltrick.runtime.arrays import Array, Matrix, offsets_of, spans
 from kerneltrick.runtime.lazy import cached
 from kerneltrick.runtime.simd import REGISTER_BYTES
@@ -42,6 +43,7 @@ from kerneltrick.runtime.threads import for_ranges
 CACHING_COST = 6.0
 """Cycles per value above which reading it back from memory beats computing it again."""
 _MIRRORING_COST = 3.0
+_LONG_ROW, _UNPACKED_ROWS = 4096, 4
 _GUEST_SOURCES = 4096
 """Sources that are copied side by side, and then stay in the second-level cache."""
 
@@ -83,7 +85,7 @@ class TiledGram(FormulaGram):
         self.X, self._threads, self._is_sparse = X, threads, sparse.issparse(X)
         self._centre = frame.centre
         if frame.centre is None and is_centred(kernel, dtype, self._is_sparse) and len(X):
-            self._centre = X.mean(axis=0)
+            self._centre = column_sums(X) / len(X)
         self._points = points_of(rows_of(X), kernel.metric.power, dtype, self._centre, threads)
         super().__init__(kernel, self._points.norms, self._is_sparse, frame.largest_norm)
 
@@ -108,6 +110,8 @@ class TiledGram(FormulaGram):
         entries = len(self._points.rows.values) / max(1, X.shape[0])
         # A large sparse panel lives in the second-level cache, which halves its rate.
         per_entry = 0.2 if is_binary else 1 if self._is_sparse and X.shape[1] > 128 else 0.5
+        is_product = self._method in (Method.EXPANSION, INNER_PRODUCT)
+        self.has_long_rows = is_product and not self._is_sparse and X.shape[1] >= _LONG_ROW
         self._packing_cost = entries * (6 if self._is_sparse else 1)
         self._panel_width = PANEL_BYTES // dtype.itemsize
         self.cost = (per_entry * entries + 8) * dtype.itemsize / REGISTER_BYTES
@@ -177,10 +181,20 @@ class TiledGram(FormulaGram):
     def cross(self, Z: Matrix) -> Array:
         """The values between our rows and new ones."""
         z, sources, count = self.place(Z, 1), self._all_rows, Z.shape[0]
+        if self.has_long_rows and count <= _UNPACKED_ROWS:
+            return self._cross_unpacked(z)
         out, segment = np.empty((len(sources), count)), np.array([[0, len(sources), 0, count, 0]])
         arrays = sources, sources * count, np.arange(count), segment, out.reshape(-1)
         tiles.blocks(self._plan_for(z), self._points, z, *arrays, True, False)
         return out
+
+    def _cross_unpacked(self, z: tiles.Points) -> Array:
+        """By BLAS, since a panel of long rows is large, and few of its lanes would be used."""
+        with np.errstate(all="ignore"):  # Callers check the result.
+            metric = self.X @ z.rows.values.reshape(len(z.norms), -1).T
+            if self._method is Method.EXPANSION:
+                metric = self._norms[:, None] + z.norms - 2 * metric
+            return self._kernel.formula()(metric)
 
     def _add_sums(
         self,

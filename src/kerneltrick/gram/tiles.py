@@ -58,7 +58,8 @@ def _workspace(points: Points, targets: Array) -> tuple[Array, Array, Array, Arr
     slots = np.empty(rows.width if rows.is_sparse else 0, np.int32)
     fill(slots, 0, 0, len(slots))
     tile = zeros_like(points.norms, (CHUNK + 1) * lanes)
-    return tile, zeros_like(tile, depth * lanes + 1), zeros_like(tile, lanes), slots
+    widest = _next_panel(tile, targets, 0)[1]
+    return tile, zeros_like(tile, depth * widest + 1), zeros_like(tile, lanes), slots
 
 
 @helper

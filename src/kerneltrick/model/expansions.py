@@ -8,22 +8,27 @@ import numpy as np
 from scipy import sparse
 
 from kerneltrick.gram.base import Terms
-from kerneltrick.gram.composed import ComposedGram, Embedding, Leaf, is_linear, tiled_addends
+from kerneltrick.gram.composed import ComposedGram, Leaf, is_linear, tiled_addends
 from kerneltrick.gram.function import BLOCK_VALUES, KernelFunction
 from kerneltrick.gram.linear import centred
 from kerneltrick.gram.rounding import CHUNK_ERROR
 from kerneltrick.gram.tiled import TiledGram
-from kerneltrick.kernels import Kernel, Linear
+from kerneltrick.kernels import Kernel
 from kerneltrick.kernels.checks import checked_block
-from kerneltrick.kernels.metrics import dense
 from kerneltrick.model.pairs import SumErrors
 from kerneltrick.runtime.arrays import Array, Matrix, take
+from kerneltrick.runtime.jit import jit
 from kerneltrick.runtime.lazy import cached
+from kerneltrick.runtime.vectors import add_scaled
 
 AnyKernel: TypeAlias = Kernel | KernelFunction | Literal["precomputed"]
 
 _BLOCK_ENTRIES = 2**19
 """Features and sums held at a time by each thread."""
+_MOST_WEIGHTS, _SEARCH_CYCLES = 2**24, 100
+_MANY_SUMS, _FEW_ROWS = 2**13, 4
+"""A tile keeps every sum for a whole panel of rows. Past so many sums that takes too much memory,
+and for so few rows it wastes most lanes, so the kernel values are then summed afterwards."""
 
 
 def rows_at(Z: Matrix, rows: slice | Array) -> Matrix:
@@ -44,24 +49,41 @@ class Expansion(ABC):
         """The sums at some rows of Z, in float64: shape (sums, rows)."""
 
 
+def _rows_per_block(entries: float, least: int = 64) -> int:
+    """For rows that each take so many numbers. The `least` fills a panel, if memory allows."""
+    return max(1, int(_BLOCK_ENTRIES / entries), min(least, int(4 * _BLOCK_ENTRIES / entries)))
+
+
 class TiledExpansion(Expansion):
     def __init__(self, kernel: Kernel, vectors: Matrix, terms: Terms, threads: int) -> None:
-        self._leaf, self._terms = Leaf(kernel, vectors, threads), Terms(*map(np.array, terms))
+        self._leaf = Leaf(kernel, vectors, threads)
+        # Read-only arrays, as from a memory map, would be compiled for anew.
+        self._terms = Terms(*(np.require(array, requirements=["C", "W"]) for array in terms))
         self._gram: TiledGram = self._leaf.gram
         count = vectors.shape[0]
         entries = vectors.size / max(1, count) if sparse.issparse(vectors) else vectors.shape[1]
         self.cycles_per_row = count * self._gram.cost / 2 + len(terms.coef) / 4 + entries / 8
-        self.block_rows = max(
-            64, int(_BLOCK_ENTRIES / (2 * terms.sums + entries + self._gram.cost))
-        )
+        self._has_many_sums = terms.sums > _MANY_SUMS
+        if self._has_many_sums:
+            self.block_rows = _rows_per_block(terms.sums + count + entries)
+        else:
+            entries += 2 * terms.sums + self._gram.cost
+            self.block_rows = max(64, _rows_per_block(entries))
+        self._wastes_lanes = len(terms.coef) > 4096 + 2 * count or self._gram.has_long_rows
+
+    @cached
+    def _coef(self) -> Matrix:
+        return self._terms.matrix(self._leaf.X.shape[0])
 
     def sums(self, Z: Any, rows: slice | Array) -> Array:
-        placed = self._gram.place(self._leaf.embed(rows_at(Z, rows)), 1)
-        return self._gram.evaluate(self._terms, placed, 1)[0]
+        is_few, Z = Z.shape[0] <= _FEW_ROWS, self._leaf.embed(rows_at(Z, rows))
+        if self._has_many_sums or (self._wastes_lanes and is_few):
+            return self._coef @ self._gram.cross(Z)
+        return self._gram.evaluate(self._terms, self._gram.place(Z, 1), 1)[0]
 
     @property
     def can_estimate(self) -> bool:
-        return self._gram.rough() is not self._gram
+        return not self._has_many_sums and self._gram.rough() is not self._gram
 
     @cached
     def _masses(self) -> Array:
@@ -85,7 +107,7 @@ class ComposedExpansion(Expansion):
         self._gram, count = ComposedGram(kernel, vectors, threads), vectors.shape[0]
         self._coef = terms.matrix(count)
         self.cycles_per_row = count * self._gram.cost + len(terms.coef)
-        self.block_rows = max(64, _BLOCK_ENTRIES // (count + terms.sums))
+        self.block_rows = _rows_per_block(count + terms.sums)
 
     def sums(self, Z: Any, rows: slice | Array) -> Array:
         return self._coef @ self._gram.cross(rows_at(Z, rows))
@@ -103,29 +125,90 @@ class AddedExpansion(Expansion):
         return sum((weight * part.sums(Z, rows) for weight, part in self._parts), self._constant)
 
 
-def primal_weights(vectors: Matrix, terms: Terms) -> Matrix:
-    """w = Σ c x for each sum, without the cancellation that a far-off origin would cause."""
+def _moved_weights(vectors: Matrix, terms: Terms) -> Matrix:
     moved, centre = centred(vectors)
     coef = terms.matrix(vectors.shape[0])
     total = coef.sum(axis=1)
     total[abs(total) <= 1e-6 * abs(coef).sum(axis=1)] = 0  # The equality constraint, exactly.
+    weights = coef @ moved
+    if not total.any():
+        return weights
     if not sparse.issparse(vectors):
-        return coef @ moved + total[:, None] * centre
-    return coef @ moved + sparse.csr_array(total[:, None]) @ sparse.csr_array(centre[None])
+        return weights + total[:, None] * centre
+    return weights + sparse.csr_array(total[:, None]) @ sparse.csr_array(centre[None])
+
+
+def _compacted(vectors: Matrix) -> tuple[Matrix, Array]:
+    """Sparse vectors without the columns that they do not use, and the columns that are left."""
+    columns, places = np.unique(vectors.indices, return_inverse=True)
+    shape = vectors.shape[0], len(columns)
+    return sparse.csr_array((vectors.data, places, vectors.indptr), shape), columns
+
+
+def primal_weights(vectors: Matrix, terms: Terms) -> Matrix:
+    """w = Σ c x for each sum, without the cancellation that a far-off origin would cause."""
+    if not sparse.issparse(vectors):
+        return _moved_weights(vectors, terms)
+    compact, columns = _compacted(vectors)
+    w = _moved_weights(compact, terms)
+    return sparse.csr_array((w.data, columns[w.indices], w.indptr), (terms.sums, vectors.shape[1]))
 
 
 class LinearExpansion(Expansion):
+    """Through w, for dense vectors. `view` makes new rows like those."""
+
     is_thread_safe = False  # BLAS brings threads of its own.
 
     def __init__(self, view: Callable[[Matrix], Matrix], vectors: Matrix, terms: Terms) -> None:
-        """`vectors` are as the `view` makes them."""
-        self._view, self._weights = view, dense(primal_weights(vectors, terms))
-        entries = 1 if sparse.issparse(vectors) else vectors.shape[1]
-        self.cycles_per_row = terms.sums * entries
-        self.block_rows = max(64, _BLOCK_ENTRIES // (terms.sums + entries))
+        self._view, self._weights = view, _moved_weights(vectors, terms)
+        self.cycles_per_row = terms.sums * vectors.shape[1]
+        self.block_rows = _rows_per_block(terms.sums + vectors.shape[1])
 
     def sums(self, Z: Any, rows: slice | Array) -> Array:
-        return np.ascontiguousarray((self._view(rows_at(Z, rows)) @ self._weights.T).T)
+        Z = self._view(rows_at(Z, rows))
+        if sparse.issparse(Z):  # SciPy would copy the weights, to transpose them.
+            Z, columns = _compacted(Z)
+            return np.ascontiguousarray((Z @ self._weights.T[columns]).T)
+        return self._weights @ Z.T
+
+
+@jit
+def _add_weights(
+    values: Array, indices: Array, starts: Array, columns: Array, weights: Array, out: Array
+) -> None:
+    """Add to `out` each sparse row's product with the `weights` of some sorted `columns`."""
+    sums = out.shape[1]
+    for row in range(len(out)):
+        for entry in range(starts[row], starts[row + 1]):
+            place, size = 0, len(columns)
+            while size > 1:  # A binary search, without branches.
+                half = size // 2
+                place += half * (columns[place + half] <= indices[entry])
+                size -= half
+            if size and columns[place] == indices[entry]:
+                add_scaled(out, row * sums, values[entry], weights, place * sums, sums)
+
+
+class SparseLinearExpansion(Expansion):
+    """Through w, which is kept only for the columns that the vectors use."""
+
+    def __init__(
+        self, view: Callable[[Matrix], Matrix], compact: Matrix, columns: Array, terms: Terms
+    ) -> None:
+        self._view, self._columns = view, columns.astype(np.int64)
+        self._weights = _moved_weights(compact, terms).T.toarray(order="C")
+        entries = 1 + compact.nnz / max(1, compact.shape[0])
+        self.cycles_per_row = entries * (terms.sums / 4 + _SEARCH_CYCLES)
+        self.block_rows = _rows_per_block(terms.sums + entries)
+
+    def sums(self, Z: Any, rows: slice | Array) -> Array:
+        Z = self._view(rows_at(Z, rows))
+        if not sparse.issparse(Z):
+            return self._weights.T @ Z[:, self._columns].T
+        out = np.zeros((Z.shape[0], self._weights.shape[1]))
+        indices, starts = Z.indices.astype(np.int64), Z.indptr.astype(np.int64)
+        _add_weights(np.array(Z.data, float), indices, starts, self._columns, self._weights, out)
+        return np.ascontiguousarray(out.T)
 
 
 class BlockExpansion(Expansion):
@@ -147,8 +230,15 @@ class BlockExpansion(Expansion):
         return self._coef @ checked_block(self._kernel, take(Z, indices), self._vectors).T
 
 
-def _has_small_weights(vectors: Matrix, terms: Terms) -> bool:
-    return bool(terms.sums * vectors.shape[1] <= max(2**24, 4 * vectors.size))
+def _through_weights(kernel: Kernel, vectors: Matrix, terms: Terms) -> Expansion | None:
+    """For a kernel that is linear in its view of the rows, unless w would be too large."""
+    vectors = kernel.embed(vectors)
+    if not sparse.issparse(vectors):
+        is_small = terms.sums * vectors.shape[1] <= max(_MOST_WEIGHTS, 4 * vectors.size)
+        return LinearExpansion(kernel.embed, vectors, terms) if is_small else None
+    compact, columns = _compacted(vectors)
+    is_small = terms.sums * len(columns) <= max(_MOST_WEIGHTS // 4, 4 * vectors.size)
+    return SparseLinearExpansion(kernel.embed, compact, columns, terms) if is_small else None
 
 
 def expansion_for(
@@ -156,10 +246,8 @@ def expansion_for(
 ) -> Expansion:
     if not isinstance(kernel, Kernel):
         return BlockExpansion(kernel, vectors, support, terms)
-    if isinstance(kernel, Linear) and _has_small_weights(vectors, terms):
-        return LinearExpansion(kernel.embed, vectors, terms)
-    if is_linear(kernel.core) and _has_small_weights((view := Embedding(kernel, vectors)).X, terms):
-        return LinearExpansion(view.embed, view.X, terms)
+    if is_linear(kernel.core) and (linear := _through_weights(kernel, vectors, terms)):
+        return linear
     if kernel.core.metric:
         return TiledExpansion(kernel, vectors, terms, threads)
     if not (addends := tiled_addends(kernel)):

@@ -22,14 +22,23 @@ def class_pairs(classes: int) -> tuple[Array, Array]:
     return read_only(first), read_only(second)
 
 
+@jit
+def _pack(offsets: Array, positions: Array, coef: Array, class_ends: Array, out: Array) -> None:
+    pair = 0
+    for first in range(len(class_ends)):
+        for second in range(first + 1, len(class_ends)):
+            for term in range(offsets[pair], offsets[pair + 1]):
+                is_first = positions[term] < class_ends[first]
+                out[second - 1 if is_first else first, positions[term]] = coef[term]
+            pair += 1
+
+
 def packed_coef(terms: Terms, class_sizes: Array) -> Array:
     """LIBSVM's (classes - 1, vectors) layout: a vector's row is its opponent's class, less one
     if that comes after its own."""
-    first, second = class_pairs(len(class_sizes))
-    pair = terms.owners()
-    own = np.arange(len(class_sizes)).repeat(class_sizes)[terms.positions]
     coef = np.zeros((len(class_sizes) - 1, class_sizes.sum()))
-    coef[np.where(own == first[pair], second[pair] - 1, first[pair]), terms.positions] = terms.coef
+    offsets, positions, values = map(read_only, terms)
+    _pack(offsets, positions, values, class_sizes.cumsum(), coef)
     return coef
 
 

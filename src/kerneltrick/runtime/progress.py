@@ -14,6 +14,10 @@ class Progress:
         self._shares: dict[int, float] = {}
         self._lock: Any = threading.Lock() if self.is_shown else None  # A lock cannot be pickled.
 
+    def of_next_jobs(self) -> "Progress":
+        """The same bar, for further jobs that are numbered afresh."""
+        return Progress(self._bar)
+
     def extend(self, jobs: int) -> None:
         """Raise the total, for work that is planned as it goes."""
         if self._bar is not None:

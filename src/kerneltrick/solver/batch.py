@@ -8,6 +8,7 @@ import numpy as np
 
 from kerneltrick.gram.base import Gram, padded
 from kerneltrick.gram.cache import CachedGram
+from kerneltrick.gram.function import FunctionGram
 from kerneltrick.gram.precomputed import stored_whole
 from kerneltrick.gram.rounding import ErrorBound
 from kerneltrick.gram.stored import READING_COST
@@ -27,6 +28,31 @@ _SMALL_CYCLES = 2.5e6
 _FEW_VARIABLES = 200
 _TASK_CYCLES = 4e6
 _MOST_CACHES = 8
+_STORING_COST, _MODEST_BYTES = 4 * READING_COST, 2**26
+"""Values are stored whole above this cost if they take so little memory, or else at twice it."""
+_FEW_VALUES, _FEW_CALLED_ROWS = 2**22, 1024
+
+
+def _block_cycles(gram: Gram, sizes: Array) -> Array:
+    return sizes * sizes * (gram.cost / 2 + 6.0)
+
+
+def _is_small(gram: Gram, sizes: Array) -> Array:
+    return (_block_cycles(gram, sizes) < _SMALL_CYCLES) | (sizes <= _FEW_VARIABLES)
+
+
+def stored_if_it_pays(gram: Gram, rows: Array, sizes: Array, budget: int, threads: int) -> Gram:
+    """All of K, computed once, if problems of these sizes on these rows would cost more."""
+    if isinstance(gram, FunctionGram):  # Every call has a price of its own, however small.
+        pays = len(sizes) > 1 or len(rows) <= _FEW_CALLED_ROWS
+    elif len(sizes) > 1 and gram.cost > _STORING_COST:
+        values = int((sizes * sizes)[_is_small(gram, sizes)].sum())
+        is_modest = 8 * len(rows) ** 2 <= _MODEST_BYTES or gram.cost > 2 * _STORING_COST
+        pays = is_modest and values > max(_FEW_VALUES, 1.5 * len(rows) ** 2)
+    else:
+        return gram
+    count = int(rows.max()) + 1
+    return stored_whole(gram, count, threads) if pays and 8 * count**2 <= budget else gram
 
 
 def solve(
@@ -43,11 +69,11 @@ def solve(
     """
     batch = _Batch(gram, [problems, *variants], settings)
     sizes = problems.offsets[1:] - problems.offsets[:-1]
-    cycles = sizes * sizes * (gram.cost / 2 + 6.0)
-    is_small = (cycles < _SMALL_CYCLES) | (sizes <= _FEW_VARIABLES)
+    cycles, is_small = _block_cycles(gram, sizes), _is_small(gram, sizes)
     threads = settings.threads if gram.is_thread_safe else 1
 
-    batch.prepare_small(int((sizes * sizes)[is_small].sum()))
+    if is_small.any():
+        batch.lengths = gram.lengths(problems.variables.rows)
     tasks = _runs(is_small, cycles + 2e4)
     for_each(lambda task: batch.solve_small(*tasks[task]), len(tasks), threads)
     rest = np.flatnonzero(~is_small | batch.unfinished)
@@ -87,19 +113,10 @@ class _Batch:
         self.solutions = [Solutions.empty(problems) for problems in family]
         self.solutions[0].beta[:] = family[0].variables.beta
         settings.watch(slice(None), self.solutions[0].beta)
-        self.blocks = gram
         self.unfinished = np.zeros(family[0].size, bool)
         self._tightest = settings.tolerance.tightest * settings.scales
-        self._lengths = np.empty(0)
-
-    def prepare_small(self, values: int) -> None:
-        """Compute all of K once, if the `values` of small problems cover it several times."""
-        if values:
-            self._lengths = self.gram.lengths(self.family[0].variables.rows)
-        count = int(self.family[0].variables.rows.max()) + 1 if values > 2**22 else 0
-        pays = self.gram.cost > 4 * READING_COST and values > 1.5 * count**2 > 0
-        if pays and 8 * count**2 <= self.settings.cache_bytes:
-            self.blocks = stored_whole(self.gram, count, self.settings.threads)
+        self.lengths = np.empty(0)
+        """By variable, if there are small problems."""
 
     def _start_variant(self, member: int, first: int, last: int) -> None:
         own, offsets = problems = self.family[member].only(first, last)
@@ -113,20 +130,18 @@ class _Batch:
     def solve_small(self, first: int, last: int) -> None:
         base, settings = self.family[0], self.settings
         offsets = base.offsets[first : last + 1] - base.offsets[first]
-        blocks = self.blocks.squares(base.variables.rows[base.span(first, last)], offsets)
-        bound = ErrorBound(*map(float, self.blocks.rounding_error()))
+        blocks = self.gram.squares(base.variables.rows[base.span(first, last)], offsets)
+        bound = ErrorBound(*map(float, self.gram.rounding_error()))
         tol, limit = self._tightest, settings.max_steps
         for member, (problems, out) in enumerate(zip(self.family, self.solutions, strict=True)):
             if member:
                 self._start_variant(member, first, last)
-            done = solve_whole(blocks, bound, self._lengths, problems, first, last, tol, limit, out)
+            done = solve_whole(blocks, bound, self.lengths, problems, first, last, tol, limit, out)
             while done < last:
                 sizes = np.diff(base.offsets[first : done + 1])
                 rest = blocks[(sizes * padded(sizes)).sum() :]
                 stop_if_cancelled()
-                done = solve_whole(
-                    rest, bound, self._lengths, problems, done, last, tol, limit, out
-                )
+                done = solve_whole(rest, bound, self.lengths, problems, done, last, tol, limit, out)
             outcomes = out.outcomes[first:last]
             failed = ~(outcomes["violation"] + outcomes["doubt"] <= tol[first:last])
             if failed.any():

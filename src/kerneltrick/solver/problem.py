@@ -124,6 +124,16 @@ OUTCOME = np.dtype(
 )
 
 
+def summary_of(outcomes: list[Array]) -> Array:
+    """One `OUTCOME` with the worst ending of many, and the work of them all."""
+    every, summary = np.concatenate(outcomes), np.zeros(1, OUTCOME)
+    for name in ("status", "violation", "doubt", "noise"):
+        summary[name] = every[name].max()
+    for name in ("steps", "kernel_values"):
+        summary[name] = every[name].sum()
+    return summary
+
+
 class Solutions(NamedTuple):
     beta: Array
     values: Array

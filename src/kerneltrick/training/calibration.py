@@ -1,20 +1,29 @@
 """Platt scaling: folds of the training rows, and a sigmoid for each pair's held-out values."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from kerneltrick.model.probability import FLATTEST_SLOPE
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.jit import helper, jit
 from kerneltrick.training.dataset import Dataset
-from kerneltrick.training.layouts import Layout
+from kerneltrick.training.layouts import Part
 
 FOLDS = 5
 _ENOUGH_ROWS = 1000
 """Distinct held-out rows of each class that fix a sigmoid to within 0.0005 of log loss."""
 
 
-def fold_weights(data: Dataset, seed: int) -> tuple[Array, Array]:
-    """Each sample's weight in training and in scoring, for each stratified fold that is needed.
+class Folds(NamedTuple):
+    """Each sample's weight, by fold."""
+
+    training: Array
+    scoring: Array
+
+
+def fold_weights(data: Dataset, seed: int) -> Folds:
+    """As many stratified folds as are needed.
 
     A class that lies within one fold is scored without being held out, and so is a table of
     frequencies.
@@ -23,17 +32,17 @@ def fold_weights(data: Dataset, seed: int) -> tuple[Array, Array]:
     # Platt's smoothing reads weights as counts, which weights that sum to one are not.
     counts = weight / min(1.0, weight[weight > 0].mean())
     if (fold := data.weighted_folds(FOLDS, seed)) is None:
-        return np.array([data.weight]), np.array([samples.total(counts)])
+        return Folds(np.array([data.weight]), np.array([samples.total(counts)]))
 
     in_fold = np.array([samples.total(counts * (fold == k)) for k in range(FOLDS)])
-    sizes = np.array([np.bincount(data.classes, each > 0, classes.max() + 1) for each in in_fold]).T
+    sizes = np.array([np.bincount(data.classes, each > 0, data.class_count) for each in in_fold]).T
     is_alone = (np.count_nonzero(sizes, axis=1) == 1)[classes]
     # The first folds are enough once they hold plenty of every class.
     has_plenty = (sizes[sizes.any(axis=1)].cumsum(axis=1) >= _ENOUGH_ROWS).all(axis=0)
     needed = max(2, 1 + int(has_plenty.argmax())) if has_plenty.any() else FOLDS
     folds = [k for k in range(needed) if sizes[:, k].any()]
     training = [samples.total(weight * ((fold != k) | is_alone)) for k in folds]
-    return np.array(training), in_fold[folds]
+    return Folds(np.array(training), in_fold[folds])
 
 
 @helper
@@ -89,14 +98,14 @@ def _fit_sigmoids(values: Array, goals: Array, weights: Array, offsets: Array, o
         out[pair, 0], out[pair, 1] = (a, b - a * centre) if a < 0 else (FLATTEST_SLOPE, prior)
 
 
-def sigmoids(layout: Layout, values: Array, weight: Array) -> Array:
+def sigmoids(part: Part, values: Array, weight: Array) -> Array:
     """Each problem's slope and offset, from decision values and weights by fold and variable."""
-    totals = layout.weight_by_sign(weight.sum(axis=0))
+    totals = part.weight_by_sign(weight.sum(axis=0))
     variable, fold = np.nonzero(weight.T)
-    is_first = layout.sign[variable] > 0
-    count = totals[layout.problem[variable], 1 - is_first]
+    is_first = part.sign[variable] > 0
+    count = totals[part.problem[variable], 1 - is_first]
     goals = np.where(is_first, count + 1, 1) / (count + 2)
     out = np.empty((len(totals), 2))
-    offsets = np.searchsorted(variable, layout.offsets)
+    offsets = np.searchsorted(variable, part.offsets)
     _fit_sigmoids(values[fold, variable], goals, weight[fold, variable], offsets, out)
     return out

@@ -8,7 +8,7 @@ import numpy as np
 
 from kerneltrick.gram.composed import gram_of
 from kerneltrick.gram.function import FunctionGram
-from kerneltrick.gram.linear import LinearGram, centred
+from kerneltrick.gram.linear import LinearGram, centred, projections
 from kerneltrick.gram.precomputed import PrecomputedGram, stored_whole
 from kerneltrick.gram.rows import copy_of_rows, in_best_layout, narrowed, used_columns
 from kerneltrick.gram.tiled import TiledGram
@@ -53,10 +53,11 @@ class Dataset:
     ) -> None:
         self.X, self.threads, self._is_kernel_matrix = X, threads, is_kernel_matrix
         self.row_classes = np.zeros(len(weight), np.int64) if classes is None else classes
+        self.has_features, self.class_count = has_features, int(self.row_classes.max()) + 1
         self.remote = X if isinstance(X, RemoteRows) else None
         """Where kernel values are computed, if not here. Its rows are those of the Gram matrix."""
         self.columns = used_columns(X) if has_features else getattr(self.remote, "columns", None)
-        """The caller's index of each column of `features`, if they differ."""
+        """The caller's index of each column of `features()`, if they differ."""
         if has_features:
             X = in_best_layout(X if self.columns is None else narrowed(X, self.columns), threads)
             tables = [X] if targets is None else [X, targets]
@@ -64,7 +65,7 @@ class Dataset:
         else:
             self.samples = unmerged(self.row_classes, weight)
         first = self.samples.first_rows
-        self.features = copy_of_rows(X, first, threads) if has_features else None
+        self._table = X
         self.gram_rows = np.arange(len(first)) if has_features else first
         self.weight, self.classes = self.samples.total(weight), self.row_classes[first]
         self.targets = np.zeros((len(first), 1)) if targets is None else targets[first]
@@ -95,7 +96,7 @@ class Dataset:
     def statistics(self) -> ColumnStatistics:
         if isinstance(self.X, RemoteRows):
             return self.X.describe(self.samples.row_weight)
-        return describe(self.features, self.weight)
+        return describe(self._table, self.weight, self.samples.first_rows)
 
     @cached
     def cells(self) -> Array:
@@ -128,11 +129,15 @@ class Dataset:
         else:
             kernel.validate(self.X)
 
+    def features(self) -> Matrix:
+        """A new copy of the samples' rows, for a Gram matrix to keep and to change."""
+        return copy_of_rows(self._table, self.samples.first_rows, self.threads)
+
     def full_rows(self) -> Matrix:
         """The Gram matrix's rows, with all of the caller's columns."""
-        if self.features is None:
+        if not self.has_features:
             return self.X
-        return self.features if self.columns is None else self.X[self.samples.first_rows]
+        return self.features() if self.columns is None else self.X[self.samples.first_rows]
 
     def scale_gamma(self) -> float:
         """scikit-learn's `gamma="scale"`, with a weight counting as repeats of its row."""
@@ -169,16 +174,18 @@ class Dataset:
         if not isinstance(kernel, Kernel):
             return KernelValues(kernel, FunctionGram(kernel, self.X))
         if isinstance(kernel, Linear) and may_move:
-            X, centre = centred(self.features)
-            return KernelValues(kernel, LinearGram(X, self.threads), (X * centre).sum(axis=1))
+            X, centre = centred(self.features(), overwrites=True)
+            return KernelValues(
+                kernel, LinearGram(X, self.threads), projections(X, centre, self.threads)
+            )
         if isinstance(kernel, Linear):
-            return KernelValues(kernel, LinearGram(self.features, self.threads))
+            return KernelValues(kernel, LinearGram(self.features(), self.threads))
         if kernel.is_plain:
-            return KernelValues(kernel, TiledGram(kernel, self.features, self.threads))
+            return KernelValues(kernel, TiledGram(kernel, self.features(), self.threads))
         return KernelValues(kernel, gram_of(kernel, self.full_rows(), self.threads))
 
     def vectors(self, kernel: AnyKernel, rows: Array) -> Any:
         """A copy of some of the caller's rows."""
-        if self.features is not None:
+        if self.has_features:
             return copy_of_rows(self.X, rows, self.threads)
         return take(self.X, rows) if callable(kernel) else None

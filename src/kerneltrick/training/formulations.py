@@ -54,6 +54,10 @@ class Formulation:
         """Which problems have w = 0 as their optimum, or one too near it to tell apart."""
         return np.zeros(len(outcomes), bool)
 
+    def raised_nu(self, rises: Array, weight: Array) -> Array | None:
+        """Each problem's ν, from the factors by which they rose; None if none did."""
+        return None
+
     def finish(self, outcomes: Array, tolerance: Tolerance) -> tuple[Array, Array]:
         """Each problem's factor from β to coefficients, and its intercept."""
         levels = outcomes["levels"]
@@ -91,8 +95,7 @@ class NuClassification(Formulation):
         least_margin = min(tol, _THINNEST_MARGIN) * unit
         return Tolerance(tol, min(tol, least_margin / 100), least_margin)
 
-    def raised(self, rises: Array, weight: Array) -> Array | None:
-        """Each problem's ν, from the factors by which they rose; None if none did."""
+    def raised_nu(self, rises: Array, weight: Array) -> Array | None:
         return np.minimum(self.nu * rises, _largest_nu(weight)) if rises.max() > 1 else None
 
     def _margins(self, outcomes: Array) -> tuple[Array, Array]:

@@ -10,13 +10,16 @@ classifies held-out rows clearly better, as it does for an intricate but clean b
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from kerneltrick.gram.base import Gram
 from kerneltrick.runtime.arrays import Array
-from kerneltrick.solver.problem import Problems, Solutions, Status, Tolerance
+from kerneltrick.solver.problem import Problems, Settings, Solutions, Status, Tolerance
 from kerneltrick.training.dataset import Dataset
+from kerneltrick.training.scale import RowScale
 
 _THINNING = 10
 """Each margin that is tried is this much thinner than the last."""
@@ -28,28 +31,74 @@ _TRIAL_TOLERANCE = 0.05
 """As a share of the margin. It is enough to count errors."""
 _LEAST_RISE = 1.001
 
-Solver = Callable[[Problems, Tolerance, Array, Sequence[Problems]], list[Solutions]]
+Solver = Callable[[Gram, Problems, Settings, Sequence[Problems]], list[Solutions]]
+_TrialSolver = Callable[[Problems, float, Array, Sequence[Problems]], list[Solutions]]
 """It takes problems, a tolerance, each one's factor on it, and variants."""
 
 
-class Pairs(NamedTuple):
-    """Some problems of a ν-classifier, whose group 0 is each pair's first class."""
+class Family(NamedTuple):
+    """A ν-classifier's problems and then each calibration fold's. Group 0 is a first class."""
 
-    family: list[Problems]
-    """The problems themselves, and then each calibration fold's."""
-    is_trained: Array
-    is_scored: Array
-    """For each variable: whether margins are fitted to it, and whether they are judged on it."""
-    widest: Array
-    """For each problem, the first margin to try."""
+    problems: list[Problems]
+    solutions: list[Solutions]
+    sample: Array
+    """For each variable."""
+
+    def among(self, chosen: Array) -> list[Problems]:
+        return [problems.among(chosen)[0] for problems in self.problems]
+
+    def put(self, chosen: Array, better: list[Solutions]) -> None:
+        places = self.problems[0].among(chosen)[1]
+        for solution, part in zip(self.solutions, better, strict=True):
+            solution.put(chosen, places, part)
 
 
-def halves(data: Dataset) -> tuple[Array, Array]:
+def restore(
+    data: Dataset, gram: Gram, family: Family, thin: Array, settings: Settings, solver: Solver
+) -> Array:
+    """Replace the solutions of the `thin` problems, and return the factor by which each ν rose."""
+    tol = settings.tolerance.loosest
+
+    def solve(
+        problems: Problems, tol: float, scales: Array, variants: Sequence[Problems]
+    ) -> list[Solutions]:
+        own = replace(settings.portable(scales, data.threads), deadline=settings.deadline)
+        return solver(gram, problems, replace(own, tolerance=Tolerance(tol, tol)), variants)
+
+    pairs, places = family.problems[0].among(thin)
+    is_trained, is_scored = (half[family.sample[places]] for half in _halves(data))
+    margins = _best_margins(pairs, _widest_margins(gram, pairs), is_trained, is_scored, solve)
+    first, *folds = (_at_margin(problems, margins) for problems in family.among(thin))
+    solutions = solve(first, tol, np.minimum(margins, 1), folds)
+    for solution in solutions:  # As a ν-classifier's, with a level for each class.
+        outcomes = solution.outcomes
+        outcomes["levels"] = outcomes["levels"][:, :1] + np.outer(margins, [-1, 1])
+        outcomes["gain"] = 0
+    family.put(thin, solutions)
+    asked = np.bincount(pairs.owners(), abs(pairs.variables.beta))
+    rises = np.bincount(pairs.owners(), abs(solutions[0].beta)) / asked
+
+    # A pair whose ν did not rise has a margin after all, and one about this wide or wider.
+    if (has_margin := rises < _LEAST_RISE).any():
+        first, *folds = family.among(thin[has_margin])
+        scales = np.minimum(margins[has_margin] / (10 * tol), 1)
+        family.put(thin[has_margin], solve(first, tol, scales, folds))
+    return np.where(has_margin, 1, rises)
+
+
+def _halves(data: Dataset) -> tuple[Array, Array]:
     """For each sample: whether margins are fitted to it, and whether they are judged on it."""
     if (fold := data.weighted_folds(2, seed=0)) is None:
         return data.weight > 0, data.weight > 0
     is_scored = data.samples.total(fold) > 0
     return ~is_scored, is_scored
+
+
+def _widest_margins(gram: Gram, pairs: Problems) -> Array:
+    """Each in its pair's own units, as two classes may lie far closer than all rows do."""
+    own = (pairs.variables.at(pairs.span(k, k + 1)) for k in range(pairs.size))
+    scales = (RowScale(gram, each.rows, each.upper - each.lower) for each in own)
+    return np.array([scale.spread * scale.typical_weight for scale in scales])
 
 
 def _at_margin(problems: Problems, margins: Array, start: Array | None = None) -> Problems:
@@ -62,26 +111,25 @@ def _at_margin(problems: Problems, margins: Array, start: Array | None = None) -
     )
 
 
-def _best_margins(pairs: Pairs, solve: Solver) -> Array:
-    whole = pairs.family[0]
-    _, _, lower, upper, group, _ = whole.variables
-    kept = pairs.is_trained
-    half = whole._replace(
-        variables=whole.variables._replace(lower=lower * kept, upper=upper * kept)
-    )
-    best, beta, was_right = pairs.widest.copy(), np.zeros(len(kept)), np.zeros(len(kept), bool)
-    trying, tolerance = np.arange(whole.size), Tolerance(_TRIAL_TOLERANCE, _TRIAL_TOLERANCE)
+def _best_margins(
+    pairs: Problems, widest: Array, is_trained: Array, is_scored: Array, solve: _TrialSolver
+) -> Array:
+    _, _, lower, upper, group, _ = pairs.variables
+    bounds = {"lower": lower * is_trained, "upper": upper * is_trained}
+    half = pairs._replace(variables=pairs.variables._replace(**bounds))
+    best, beta, was_right = widest.copy(), np.zeros(len(group)), np.zeros(len(group), bool)
+    trying = np.arange(pairs.size)
     for attempt in range(_MOST_TRIES):
-        margins = pairs.widest[trying] / _THINNING**attempt
+        margins = widest[trying] / _THINNING**attempt
         part, places = half.among(trying)
         trial, owners = _at_margin(part, margins, beta[places]), part.owners()
         # Only a variant's values are known at every row.
-        solution = solve(trial, tolerance, margins, [trial])[1]
+        solution = solve(trial, _TRIAL_TOLERANCE, margins, [trial])[1]
         beta[places] = solution.beta
         is_first = solution.values + solution.outcomes["levels"][owners, 0] > 0
         is_right = is_first == (group[places] == 0)
         # McNemar's test, with each row counting as much as its weight.
-        gains = ((upper - lower) * pairs.is_scored)[places] * (1.0 * is_right - was_right[places])
+        gains = ((upper - lower) * is_scored)[places] * (1.0 * is_right - was_right[places])
         gain, variance = np.bincount(owners, gains), np.bincount(owners, gains**2)
         is_better = (gain > _CLEAR_GAIN * np.sqrt(variance)) | (attempt == 0)
         best[trying[is_better]] = margins[is_better]
@@ -91,26 +139,3 @@ def _best_margins(pairs: Pairs, solve: Solver) -> Array:
         if not len(trying):
             break
     return best
-
-
-def solve_with_margins(pairs: Pairs, tol: float, solve: Solver) -> tuple[list[Solutions], Array]:
-    """The family's solutions as a ν-classifier's, and the factor by which each pair's ν rose."""
-    whole, margins = pairs.family[0], _best_margins(pairs, solve)
-    first, *folds = (_at_margin(problems, margins) for problems in pairs.family)
-    solutions = solve(first, Tolerance(tol, tol), np.minimum(margins, 1), folds)
-    for solution in solutions:
-        outcomes = solution.outcomes
-        outcomes["levels"] = outcomes["levels"][:, :1] + np.outer(margins, [-1, 1])
-        outcomes["gain"] = 0
-    asked = np.bincount(whole.owners(), abs(whole.variables.beta))
-    rises = np.bincount(whole.owners(), abs(solutions[0].beta)) / asked
-
-    # A pair whose ν did not rise has a margin after all, and one about this wide or wider.
-    if len(thin := np.flatnonzero(rises < _LEAST_RISE)):
-        rises[thin] = 1
-        (first, places), *rest = (problems.among(thin) for problems in pairs.family)
-        scales = np.minimum(margins[thin] / (10 * tol), 1)
-        again = solve(first, Tolerance(tol, tol), scales, [fold for fold, _ in rest])
-        for solution, part in zip(solutions, again, strict=True):
-            solution.put(thin, places, part)
-    return solutions, rises

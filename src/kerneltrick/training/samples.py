@@ -11,6 +11,7 @@ import numpy as np
 from kerneltrick.gram.rows import Rows, rows_of
 from kerneltrick.runtime.arrays import Array, Matrix
 from kerneltrick.runtime.jit import jit
+from kerneltrick.runtime.lazy import cached
 from kerneltrick.runtime.threads import for_ranges
 
 
@@ -26,7 +27,7 @@ class Samples:
     row_weight: Array
     """For each of the caller's rows."""
 
-    @property
+    @cached
     def first_rows(self) -> Array:
         return self.members[self.offsets[:-1]]
 

@@ -10,7 +10,7 @@ _SAMPLED_ROWS = 64
 
 
 class RowScale:
-    """Of some rows of a Gram matrix and the weights of their variables, worked out on demand."""
+    """Of some rows of a Gram matrix and their weights, worked out on demand."""
 
     def __init__(self, gram: Gram, rows: Array, weight: Array) -> None:
         self._gram, self._rows, self._weight = gram, rows, weight
@@ -28,5 +28,5 @@ class RowScale:
 
     @cached
     def typical_weight(self) -> float:
-        middle = len(self._weight) // 2
-        return float(np.partition(self._weight, middle)[middle])
+        weight = self._weight[self._weight > 0]
+        return float(np.partition(weight, len(weight) // 2)[len(weight) // 2])

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from kerneltrick.gram.base import Gram, Terms
 from kerneltrick.model.expansions import AnyKernel
 from kerneltrick.model.machine import Machine
 from kerneltrick.model.pairs import class_pairs
 from kerneltrick.model.probability import Calibration
-from kerneltrick.runtime.arrays import Array, offsets_of
-from kerneltrick.runtime.progress import progress_bar
-from kerneltrick.solver.batch import solve
+from kerneltrick.runtime.arrays import Array
+from kerneltrick.runtime.progress import Progress, progress_bar
+from kerneltrick.solver.batch import solve, stored_if_it_pays
 from kerneltrick.solver.problem import (
     Problems,
     Settings,
@@ -24,13 +24,14 @@ from kerneltrick.solver.problem import (
     Tolerance,
     Variables,
     make_feasible,
+    summary_of,
 )
-from kerneltrick.training.calibration import fold_weights, sigmoids
+from kerneltrick.training import assembly, margins
+from kerneltrick.training.calibration import Folds, fold_weights, sigmoids
 from kerneltrick.training.dataset import OVERFLOW, Dataset
 from kerneltrick.training.formulations import Formulation, NuClassification
-from kerneltrick.training.layouts import Layout
-from kerneltrick.training.margins import Pairs, halves, solve_with_margins
-from kerneltrick.training.samples import shared_out
+from kerneltrick.training.layouts import Layout, Part
+from kerneltrick.training.remote import KernelValues
 from kerneltrick.training.scale import RowScale
 from kerneltrick.training.warm_start import Memory
 
@@ -58,7 +59,7 @@ class Fit:
     functions: Array
     """The decision functions that had a problem to solve."""
     all_outcomes: list[Array]
-    """Of those problems, and then of each calibration fold's."""
+    """Of those problems, and then summaries of the calibration folds'."""
     factors: Array
     """What each problem's β was multiplied by."""
     touches_box: bool
@@ -93,78 +94,51 @@ def _check_meaningful(outcomes: Array, linear: Array, formulation: Formulation) 
         )
 
 
+class _Solved(NamedTuple):
+    """What a part contributes to a fit, by problem."""
+
+    outcomes: Array
+    factors: Array
+    intercept: Array
+    sigmoids: Array
+    nu_rises: Array
+    fold_summaries: Array
+    touches_box: Array
+
+
 class Trainer:
     def __init__(
         self, data: Dataset, kernel: AnyKernel, formulation: Formulation, layout: Layout
     ) -> None:
-        layout = layout if data.weight.all() else layout.only(data.weight[layout.sample] > 0)
         self.data, self.kernel, self.formulation, self.layout = data, kernel, formulation, layout
-        self._variable_weight = layout.factor * data.weight[layout.sample]
-        self.weight = layout.weight_by_sign(self._variable_weight)
+        self._sample_weight = layout.weighted(data.weight)
+        self._weight = layout.weight_by_sign(self._sample_weight)
         self._solve = data.remote.solve if data.remote else solve
-        self._watched: list[tuple[Array | slice, Array]] = []
+        self._previous: Memory | None = None
+        self._final: Memory | None = None
+        self._memories: list[Memory] = []
+        """Of the parts that are done."""
+        self._terms: list[assembly.RowTerms] = []
+        self._current: tuple[int, Part, list[tuple[Array | slice, Array]]] | None = None
+        """The number of the part that is being solved, that part, and the arrays of its β."""
 
     def memory(self) -> Memory | None:
         """β as it is now, while another thread trains. It need not be feasible."""
-        if not self._watched:
-            return None
-        beta, none = np.zeros(len(self.layout.sample)), np.zeros(len(self.layout.functions), bool)
-        for places, part in self._watched:
-            beta[places] = np.nan_to_num(part, posinf=0, neginf=0)
-        return Memory.of(beta, none, self.layout, self.data.samples, self.formulation.C)
+        done, current = self._memories, self._current
+        if self._final or current is None or not current[2]:
+            return self._final
+        (number, part, watched), C = current, self.formulation.C
+        beta, problems = np.zeros(len(part.sample)), len(self.layout.functions)
+        for places, values in watched:
+            beta[places] = np.nan_to_num(values, posinf=0, neginf=0)
+        now = Memory.of(beta, np.zeros(part.size, bool), part, self.data.samples, C)
+        before = self._previous or Memory.empty(problems, now.rows, C)
+        later = before.among(slice(part.problems.stop, problems))
+        return Memory.joined([*done[:number], now, later])
 
-    def _problems(self, sample_weight: Array, start: Array | None = None) -> Problems:
-        layout, formulation = self.layout, self.formulation
-        weight = sample_weight[layout.sample]
-        box = np.where(weight > 0, formulation.C, 0) * layout.factor * weight
-        is_negative = layout.sign < 0
-        variables = Variables(
-            rows=self.data.gram_rows[layout.sample],
-            linear=formulation.linear(layout.sign, layout.target),
-            lower=np.where(is_negative, -box, 0),
-            upper=np.where(is_negative, 0, box),
-            group=is_negative * np.int64(formulation.has_two_groups),
-            beta=np.zeros(len(box)) if start is None else start,
-        )
-        problems = Problems(variables, layout.offsets)
-        is_whole = sample_weight is self.data.weight
-        by_sign = self.weight if is_whole else layout.weight_by_sign(layout.factor * weight)
-        totals = formulation.totals(by_sign)
-        if start is not None or totals.any():
-            make_feasible(problems, totals)
-        return problems
-
-    def _restore_margins(
-        self,
-        gram: Gram,
-        family: list[Problems],
-        solutions: list[Solutions],
-        settings: Settings,
-        thin: Array,
-    ) -> Array:
-        """Replace the solutions of a ν-classifier's `thin` problems, and return how each ν rose."""
-        data, parts = self.data, [problems.among(thin)[0] for problems in family]
-        first, places = family[0].among(thin)
-        # Two classes may lie far closer together than the rows do as a whole.
-        own = (first.variables.at(first.span(k, k + 1)) for k in range(first.size))
-        scales = (RowScale(gram, each.rows, each.upper - each.lower) for each in own)
-        widest = np.array([scale.spread * scale.typical_weight for scale in scales])
-        is_trained, is_scored = (half[self.layout.sample[places]] for half in halves(data))
-        unwatched = settings.portable(settings.scales, settings.threads)
-
-        def solver(
-            problems: Problems, tolerance: Tolerance, scales: Array, variants: Sequence[Problems]
-        ) -> list[Solutions]:
-            own = replace(unwatched, tolerance=tolerance, scales=scales, deadline=settings.deadline)
-            return self._solve(gram, problems, own, variants)
-
-        pairs = Pairs(parts, is_trained, is_scored, widest)
-        better, rises = solve_with_margins(pairs, settings.tolerance.loosest, solver)
-        for solution, part in zip(solutions, better, strict=True):
-            solution.put(thin, places, part)
-        all_rises = np.ones(family[0].size)
-        all_rises[thin] = rises
-        return all_rises
+    def _watch(self, places: Array | slice, beta: Array) -> None:
+        assert self._current is not None
+        self._current[2].append((places, beta))
 
     def train(
         self,
@@ -180,113 +154,140 @@ class Trainer:
             a, b = (labels[side[layout.functions[problem]]] for side in class_pairs(len(labels)))
             return f"the classes {a} and {b}"
 
-        formulation.check(self.weight, name_of)
-        _, gram, shift = data.kernel_values(self.kernel, formulation.sums_to_zero)
-        start = previous.start(layout, data.samples, formulation.C) if previous else None
-        problems, folds = self._problems(data.weight, start), []
-        scale = RowScale(gram, data.gram_rows, self._variable_weight)
-        tolerance = formulation.tolerance(options.tol, self.weight, scale)
-        if calibration_seed is not None:
-            training, scoring = fold_weights(data, calibration_seed)
-            folds = [self._problems(weight) for weight in training]
-        with progress_bar(problems.size, options.verbose) as progress:
+        formulation.check(self._weight, name_of)
+        if previous and previous.suits(len(layout.functions), len(data.row_classes)):
+            self._previous = previous
+        folds = None if calibration_seed is None else fold_weights(data, calibration_seed)
+        with progress_bar(len(layout.functions), options.verbose) as progress:
+            tolerance, solved = self._solve_parts(options, folds, progress)
+        # By now the Gram matrix's copy of the rows is gone, which makes room for the machine's.
+        self._final = memory = Memory.joined(self._memories)
+        self._memories = []
+        machine = assembly.assembled(data, self.kernel, layout, self._terms, solved.intercept)
+        if folds:
+            slope, offset = np.zeros((2, len(layout.default_intercept)))
+            slope[layout.functions], offset[layout.functions] = solved.sigmoids.T
+            present = np.bincount(data.classes, self._sample_weight, data.class_count) > 0
+            machine.calibration = Calibration(slope, offset, present)
+        return Fit(
+            machine,
+            formulation,
+            tolerance._replace(loosest=tolerance.loosest * layout.scales.min()),
+            memory,
+            layout.functions,
+            [solved.outcomes, solved.fold_summaries] if folds else [solved.outcomes],
+            solved.factors,
+            bool(solved.touches_box.any()),
+            formulation.raised_nu(solved.nu_rises, self._weight),
+        )
+
+    def _solve_parts(
+        self, options: Options, folds: Folds | None, progress: Progress
+    ) -> tuple[Tolerance, _Solved]:
+        data, layout = self.data, self.layout
+        values = data.kernel_values(self.kernel, self.formulation.sums_to_zero)
+        if not data.remote:
+            gram = stored_if_it_pays(
+                values.gram, data.gram_rows, layout.sizes, options.cache_bytes, data.threads
+            )
+            values = values._replace(gram=gram)
+        scale = RowScale(values.gram, data.gram_rows, self._sample_weight)
+        tolerance, results = self.formulation.tolerance(options.tol, self._weight, scale), []
+        for number, part in enumerate(layout.parts()):
+            part = part if data.weight.all() else part.only(data.weight[part.sample] > 0)
+            self._current = number, part, []
             settings = Settings(
                 tolerance,
-                layout.scales,
+                layout.scales[part.problems],
                 data.threads,
                 options.cache_bytes,
                 options.shrinking,
                 options.max_steps,
                 options.deadline,
-                progress,
-                lambda places, beta: self._watched.append((places, beta)),
+                progress.of_next_jobs(),
+                self._watch,
             )
-            solution, *fold_solutions = solutions = self._solve(gram, problems, settings, folds)
-        raised_nu = None
-        if isinstance(formulation, NuClassification):
-            thin = np.flatnonzero(formulation.lacks_margin(solution.outcomes, tolerance))
-            if len(thin):
-                rises = self._restore_margins(gram, [problems, *folds], solutions, settings, thin)
-                raised_nu = formulation.raised(rises, self.weight)
+            results.append(self._solve_part(part, values, settings, folds))
+        if len(results) == 1:
+            return tolerance, results[0]
+        return tolerance, _Solved(*map(np.concatenate, zip(*results, strict=True)))
 
-        _check_meaningful(solution.outcomes, problems.variables.linear, formulation)
-        factors, intercept = formulation.finish(solution.outcomes, tolerance)
-        if shift is not None:
-            moved = np.bincount(layout.problem, solution.beta * shift[problems.variables.rows])
-            intercept = intercept - factors * moved
-            self._doubt_moving(solution, shift, tolerance)
+    def _problems(self, part: Part, sample_weight: Array, start: Array | None = None) -> Problems:
+        formulation, weight = self.formulation, sample_weight[part.sample]
+        # A fold's zero weights leave no box, even where C or a class's weight is infinite.
+        box = np.where(weight > 0, formulation.C * part.factor, 0) * weight
+        is_negative = part.sign < 0
+        variables = Variables(
+            rows=self.data.gram_rows[part.sample],
+            linear=formulation.linear(part.sign, part.target),
+            lower=np.where(is_negative, -box, 0),
+            upper=np.where(is_negative, 0, box),
+            group=is_negative * np.int64(formulation.has_two_groups),
+            beta=np.zeros(len(box)) if start is None else start,
+        )
+        problems = Problems(variables, part.offsets)
+        if sample_weight is self.data.weight:
+            by_sign = self._weight[part.problems]
+        else:
+            by_sign = part.weight_by_sign(np.where(weight > 0, part.factor, 0) * weight)
+        totals = formulation.totals(by_sign)
+        if start is not None or totals.any():
+            make_feasible(problems, totals)
+        return problems
+
+    def _solve_part(
+        self, part: Part, values: KernelValues, settings: Settings, folds: Folds | None
+    ) -> _Solved:
+        data, formulation, tolerance = self.data, self.formulation, settings.tolerance
+        start = self._previous.start(part, data.samples, formulation.C) if self._previous else None
+        problems = self._problems(part, data.weight, start)
+        variants = [self._problems(part, weight) for weight in folds.training] if folds else []
+        solution, *of_folds = solutions = self._solve(values.gram, problems, settings, variants)
+        rises, outcomes = np.ones(part.size), solution.outcomes
+        if isinstance(formulation, NuClassification):
+            thin = formulation.lacks_margin(outcomes, tolerance).nonzero()[0]
+            if len(thin):
+                family = margins.Family([problems, *variants], solutions, part.sample)
+                rises[thin] = margins.restore(
+                    data, values.gram, family, thin, settings, self._solve
+                )
+
+        _check_meaningful(outcomes, problems.variables.linear, formulation)
+        factors, intercept = formulation.finish(outcomes, tolerance)
+        if values.shift is not None:
+            moved = solution.beta * values.shift[problems.variables.rows]
+            intercept = intercept - factors * np.bincount(part.problem, moved)
+            if self.layout.has_both_signs:
+                _doubt_moving(part, solution, values.shift, tolerance.loosest * settings.scales)
         if not (np.isfinite(solution.beta).all() and np.isfinite(intercept).all()):
             raise ValueError(OVERFLOW)
-        machine = self._machine(solution.beta, factors, intercept)
-        if folds:
-            machine.calibration = self._calibration(fold_solutions, scoring, tolerance)
-        outcomes = [each.outcomes for each in (solution, *fold_solutions)]
-        loosest = tolerance._replace(loosest=tolerance.loosest * layout.scales.min())
-        was_held = solution.outcomes["gain"] > 1.05 * solution.outcomes["curvature"]
-        memory = Memory.of(solution.beta, was_held, layout, data.samples, formulation.C)
-        variables = problems.variables
-        touches = bool((abs(solution.beta) >= variables.upper - variables.lower).any())
-        functions = layout.functions
-        return Fit(
-            machine, formulation, loosest, memory, functions, outcomes, factors, touches, raised_nu
-        )
 
-    def _net(self, beta: Array) -> Array | None:
-        """For a regressor, each problem's coefficient on each sample."""
-        layout = self.layout
-        has_pairs = len(layout.sample) > 1 and layout.sample[0] == layout.sample[1]
-        return (beta[::2] + beta[1::2]).reshape(len(layout.functions), -1) if has_pairs else None
+        beta, variables = solution.beta, problems.variables
+        was_held = outcomes["gain"] > 1.05 * outcomes["curvature"]
+        self._memories.append(Memory.of(beta, was_held, part, data.samples, formulation.C))
+        touches_box = np.array([(abs(beta) >= variables.upper - variables.lower).any()])
+        beta = assembly.without_overlap(part, beta) if self.layout.has_both_signs else beta
+        self._terms.append(assembly.row_terms(data, part, beta, factors, formulation.C))
+        fitted = self._sigmoids(part, of_folds, folds, tolerance) if folds else np.empty((0, 2))
+        summaries = summary_of([fold.outcomes for fold in of_folds]) if folds else outcomes[:0]
+        return _Solved(outcomes, factors, intercept, fitted, rises, summaries, touches_box)
 
-    def _doubt_moving(self, solution: Solutions, shift: Array, tolerance: Tolerance) -> None:
-        """Moving the rows is exact only if Σβ = 0, which differences of large β can miss."""
-        if (net := self._net(solution.beta)) is None:
-            return
-        outcomes, excess = solution.outcomes, abs(net.sum(axis=1))
-        doubt = excess * (excess > 1e-9 * abs(net).sum(axis=1)) * np.ptp(shift)
-        outcomes["noise"] += doubt
-        outcomes["doubt"] += doubt
-        worst = outcomes["violation"] + outcomes["doubt"]
-        is_spoilt = (doubt > 0) & (worst > tolerance.loosest * self.layout.scales)
-        outcomes["status"][is_spoilt & (outcomes["status"] == Status.CONVERGED)] = Status.STALLED
-
-    def _machine(self, beta: Array, factors: Array, intercept: Array) -> Machine:
-        data, layout = self.data, self.layout
-        if (net := self._net(beta)) is not None:
-            # As they sum to zero, coefficients that are all of one sign are rounding residue.
-            net[(net.min(axis=1) >= 0) | (net.max(axis=1) <= 0)] = 0
-            beta = np.column_stack([net.ravel(), np.zeros(net.size)]).ravel()
-        used = beta.nonzero()[0]
-        unit = self.formulation.C * layout.factor[used]
-        source, rows, coef = shared_out(data.samples, layout.sample[used], beta[used], unit)
-        problem = layout.problem[used][source]
-
-        is_support = np.zeros(len(data.row_classes), bool)
-        is_support[rows] = True
-        support = is_support.nonzero()[0]
-        support = support[np.argsort(data.row_classes[support], kind="stable")]
-        position = np.empty(len(is_support), np.int64)
-        position[support] = np.arange(len(support))
-        order = np.argsort(problem * len(support) + position[rows])
-        count = len(layout.default_intercept)
-        offsets = offsets_of(np.bincount(layout.functions[problem], minlength=count))
-        terms = Terms(offsets, position[rows[order]], (coef * factors[problem])[order])
-        intercepts = layout.default_intercept.copy()
-        intercepts[layout.functions] = intercept
-        sizes = np.bincount(data.row_classes[support], minlength=data.row_classes.max() + 1)
-        return Machine(
-            self.kernel, data.vectors(self.kernel, support), support, sizes, terms, intercepts
-        )
-
-    def _calibration(
-        self, folds: list[Solutions], scoring: Array, tolerance: Tolerance
-    ) -> Calibration:
-        layout, values = self.layout, []
-        for fold in folds:
+    def _sigmoids(
+        self, part: Part, solutions: Sequence[Solutions], folds: Folds, tolerance: Tolerance
+    ) -> Array:
+        values = []
+        for fold in solutions:
             factors, intercept = self.formulation.finish(fold.outcomes, tolerance)
-            values.append(fold.values * factors[layout.problem] + intercept[layout.problem])
-        fitted = np.zeros((len(layout.default_intercept), 2))
-        fitted[layout.functions] = sigmoids(layout, np.array(values), scoring[:, layout.sample])
-        counts = np.bincount(
-            self.data.classes[layout.sample], minlength=self.data.row_classes.max() + 1
-        )
-        return Calibration(fitted[:, 0].copy(), fitted[:, 1].copy(), counts > 0)
+            values.append(fold.values * factors[part.problem] + intercept[part.problem])
+        return sigmoids(part, np.array(values), folds.scoring[:, part.sample])
+
+
+def _doubt_moving(part: Part, solution: Solutions, shift: Array, tol: Array) -> None:
+    """Moving a regressor's rows is exact only if Σβ = 0, which differences of large β can miss."""
+    net, outcomes = assembly.net_coefficients(part, solution.beta), solution.outcomes
+    excess = abs(net.sum(axis=1))
+    doubt = excess * (excess > 1e-9 * abs(net).sum(axis=1)) * np.ptp(shift)
+    outcomes["noise"] += doubt
+    outcomes["doubt"] += doubt
+    is_spoilt = (doubt > 0) & (outcomes["violation"] + outcomes["doubt"] > tol)
+    outcomes["status"][is_spoilt & (outcomes["status"] == Status.CONVERGED)] = Status.STALLED

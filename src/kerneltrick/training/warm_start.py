@@ -1,25 +1,26 @@
 """Carrying a solution over to the next fit."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kerneltrick.runtime.arrays import Array
-from kerneltrick.training.layouts import Layout
+from kerneltrick.training.layouts import Part
 from kerneltrick.training.samples import Samples
 
 
-def _keys(layout: Layout, samples: Samples, variables: Array | slice) -> Array:
+def _keys(part: Part, samples: Samples, variables: Array | slice) -> Array:
     """A number for each variable that survives changes of weights: its problem, row and sign."""
-    row = samples.first_rows[layout.sample[variables]]
-    place = layout.problem[variables] * len(samples.row_weight) + row
-    return 2 * place + (layout.sign[variables] < 0)
+    row = samples.first_rows[part.sample[variables]]
+    place = (part.problems.start + part.problem[variables]) * len(samples.row_weight) + row
+    return 2 * place + (part.sign[variables] < 0)
 
 
 @dataclass(frozen=True)
 class Memory:
-    """The non-zero β of a fit."""
+    """The non-zero β of a fit, problem by problem."""
 
     keys: Array
     beta: Array
@@ -29,19 +30,38 @@ class Memory:
     """For each problem: whether its box, more than its curvature, was what held β back."""
 
     @classmethod
-    def of(
-        cls, beta: Array, was_held: Array, layout: Layout, samples: Samples, C: float
-    ) -> "Memory":
+    def of(cls, beta: Array, was_held: Array, part: Part, samples: Samples, C: float) -> "Memory":
         used = beta.nonzero()[0]
-        rows = len(samples.row_weight)
-        return cls(_keys(layout, samples, used), beta[used], rows, C, was_held)
+        return cls(_keys(part, samples, used), beta[used], len(samples.row_weight), C, was_held)
 
-    def start(self, layout: Layout, samples: Samples, C: float) -> Array | None:
-        """β for a new fit of the same shape, not yet feasible. Where held, it grows with C."""
-        if (self.rows, len(self.was_held)) != (len(samples.row_weight), len(layout.functions)):
-            return None
-        beta, keys = np.zeros(len(layout.sample)), _keys(layout, samples, slice(None))
-        _, new, old = np.intersect1d(keys, self.keys, assume_unique=True, return_indices=True)
-        beta[new] = self.beta[old]
+    @classmethod
+    def empty(cls, problems: int, rows: int, C: float) -> "Memory":
+        return cls(np.empty(0, np.int64), np.empty(0), rows, C, np.zeros(problems, bool))
+
+    @staticmethod
+    def joined(parts: Sequence["Memory"]) -> "Memory":
+        if len(parts) == 1:
+            return parts[0]
+        keys, beta, was_held = (
+            np.concatenate([getattr(part, name) for part in parts])
+            for name in ("keys", "beta", "was_held")
+        )
+        return replace(parts[0], keys=keys, beta=beta, was_held=was_held)
+
+    def suits(self, problems: int, rows: int) -> bool:
+        return (len(self.was_held), self.rows) == (problems, rows)
+
+    def among(self, problems: slice) -> "Memory":
+        # The keys are not sorted, but those of one problem all come before those of the next.
+        edges = (self.keys.searchsorted(2 * self.rows * k) for k in (problems.start, problems.stop))
+        own = slice(*edges)
+        return Memory(self.keys[own], self.beta[own], self.rows, self.C, self.was_held[problems])
+
+    def start(self, part: Part, samples: Samples, C: float) -> Array:
+        """β for a part of a new fit, not yet feasible. Where held, it grows with C."""
+        own, beta = self.among(part.problems), np.zeros(len(part.sample))
+        keys = _keys(part, samples, slice(None))
+        _, new, old = np.intersect1d(keys, own.keys, assume_unique=True, return_indices=True)
+        beta[new] = own.beta[old]
         ratio = C / self.C
-        return beta * np.where(self.was_held & (0 < ratio < math.inf), ratio, 1)[layout.problem]
+        return beta * np.where(own.was_held & (0 < ratio < math.inf), ratio, 1)[part.problem]

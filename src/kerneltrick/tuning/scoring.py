@@ -162,7 +162,7 @@ class CrossValidation:
         self._run([(path, fold) for path in paths.values() for fold in range(folds)])
 
     def _run(self, tasks: list[tuple[Path, int]]) -> None:
-        is_callable = self.data.features is None and callable(self._template.kernel)
+        is_callable = not self.data.has_features and callable(self._template.kernel)
         side_by_side = 1 if is_callable or self.data.remote else min(self.data.threads, len(tasks))
 
         def run(k: int) -> None:

@@ -31,7 +31,7 @@ from kerneltrick.training.calibration import FOLDS
 from kerneltrick.training.dataset import Dataset
 from kerneltrick.training.equal_rows import kernel_matrix_keys, row_keys
 from kerneltrick.training.folds import scoring_folds
-from kerneltrick.training.layouts import pair_layout, target_layout, unopposed_intercepts
+from kerneltrick.training.layouts import Layout, PairLayout, TargetLayout, unopposed_intercepts
 from kerneltrick.training.trainer import Options, Trainer
 from kerneltrick.training.trouble import degeneracy, shortfall
 
@@ -135,13 +135,13 @@ class Job:
                 model = self._constant(labels, weights > 0, calibrates)
                 return model, ["Total nSV = 0"] * describes
             data = Dataset(X, has_features, ones, threads, classes, None, not has_features)
-            layout = pair_layout(
+            layout: Layout = PairLayout(
                 data.classes, weights, weights > 0, None if has_features else data.gram_rows
             )
         else:
             targets = None if self.svm_type == "one_class" else y[:, None].copy()
             data = Dataset(X, has_features, ones, threads, targets=targets)
-            layout = target_layout(data.targets, (1.0,) if targets is None else (1.0, -1.0))
+            layout = TargetLayout(data.targets, has_both_signs=targets is not None)
         seed = 0 if calibrates and self.is_classifier else None
         trainer = Trainer(data, self._kernel, self._formulation, layout)
         fit = trainer.train(self._options, labels, calibration_seed=seed)
