@@ -1,5 +1,7 @@
 """Small generated problems, and the checks that most tests end with."""
 
+import tracemalloc
+
 import numpy as np
 
 from benchmarks.optimality import kkt_violation
@@ -45,6 +47,15 @@ def bounded_product(gram, coef):
     gradient = Gradient(np.arange(len(coef)), gram, gram, 2)
     gradient.wake(coef)
     return gradient.values, gradient.error
+
+
+def peak_bytes(action):
+    tracemalloc.start()
+    try:
+        action()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def primal_objective(model, X, y):

@@ -1,5 +1,6 @@
 """Resuming a fit from its checkpoint."""
 
+import functools
 import subprocess
 import sys
 import time
@@ -9,6 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import fbeta_score, make_scorer
 
 import kerneltrick
 from kerneltrick import SVC, SVCCV
@@ -107,3 +109,99 @@ def test_a_search_keeps_its_scores(path):
     assert_array_equal(
         scores, search.set_params(checkpoint=None).fit(X, y).cv_results_["mean_test_score"]
     )
+
+
+def scaled(model, X, y, factor):
+    return factor * model.score(X, y)
+
+
+def closing_over(factor):
+    return lambda model, X, y: np.sum(factor) * model.score(X, y)
+
+
+def reading(settings):
+    return lambda model, X, y: settings["factor"] * model.score(X, y)
+
+
+def with_global(factor):
+    return eval("lambda model, X, y: factor * model.score(X, y)", {"factor": factor})
+
+
+class Scaled:
+    def __init__(self, factor):
+        self.factor = factor
+
+    def __call__(self, model, X, y):
+        return self.factor * model.score(X, y)
+
+
+SCORERS = {
+    "lambda": [lambda m, X, y: m.score(X, y), lambda m, X, y: -m.score(X, y)],
+    "constant": [lambda m, X, y: 2 * m.score(X, y), lambda m, X, y: 3 * m.score(X, y)],
+    "closure": [closing_over(1), closing_over(-1)],
+    "array": [closing_over(np.ones(2)), closing_over(-np.ones(2))],
+    "list": [closing_over([1]), closing_over([-1])],
+    "dict": [reading({"factor": 1}), reading({"factor": -1})],
+    "global": [with_global(1), with_global(-1)],
+    "partial": [functools.partial(scaled, factor=f) for f in (1, -1)],
+    "object": [Scaled(1), Scaled(-1)],
+    "method": [Scaled(1).__call__, Scaled(-1).__call__],
+    "made": [make_scorer(lambda y, p: np.mean(y == p)), make_scorer(lambda y, p: np.mean(y != p))],
+    "keyword": [make_scorer(fbeta_score, beta=beta) for beta in (0.1, 9)],
+}
+GRID = {"Cs": [0.1, 1], "gammas": [0.1, 10], "n_jobs": 1}
+
+
+@pytest.mark.parametrize("kind", SCORERS)
+def test_a_search_never_resumes_another_scorers_scores(kind, path):
+    (X, y), (first, second) = blobs(100), SCORERS[kind]
+    for _ in range(2):
+        SVCCV(scoring=first, checkpoint=path, **GRID).fit(X, y)
+    search = SVCCV(scoring=second, checkpoint=path, **GRID)
+    if kind not in ("list", "dict"):
+        with pytest.raises(ValueError, match="checkpoint for other scoring"):
+            search.fit(X, y)
+        return
+    expected = SVCCV(scoring=second, **GRID).fit(X, y).cv_results_["mean_test_score"]
+    assert_array_equal(search.fit(X, y).cv_results_["mean_test_score"], expected)
+
+
+def test_a_search_never_resumes_other_kernels_labels_or_groups(path):
+    X, y = blobs(100)
+    first, second = (lambda A, B: A @ B.T), (lambda A, B: (A @ B.T) ** 2)
+    SVCCV(kernel=first, Cs=[1], checkpoint=path).fit(X, y)
+    for model, data, difference in (
+        (SVCCV(kernel=second), (X, y), "kernel"),
+        (SVCCV(kernel=first), (X, y + 1), "data"),
+        (SVCCV(kernel=first), (X, y, None, np.arange(100) // 2), "data"),
+    ):
+        with pytest.raises(ValueError, match=f"checkpoint for other {difference}"):
+            model.set_params(Cs=[1], checkpoint=path).fit(*data)
+
+
+def test_candidates_that_are_spelled_alike_keep_their_own_scores(path):
+    def powered(degree):
+        return lambda A, B: (A @ B.T) ** degree[0]
+
+    X, y = blobs(100)
+    grid = {"kernel": [powered([1]), powered([2])]}
+    search = SVCCV(kernel=grid["kernel"][0], Cs=[1], param_grid=grid, checkpoint=path)
+    scores = search.fit(X - 1, y).cv_results_["mean_test_score"]
+    assert scores[0] > scores[1]
+    assert_array_equal(search.fit(X - 1, y).cv_results_["mean_test_score"], scores)
+
+
+RESUMES = """
+import sys
+from kerneltrick import SVCCV
+from tests.problems import blobs
+def scorer(model, X, y):
+    print(end="x" if "a" in {"a", "b", "c"} else "")
+    return model.score(X, y)
+SVCCV(Cs=[1], gammas=[1], scoring=scorer, checkpoint=sys.argv[1]).fit(*blobs())
+"""
+
+
+def test_another_process_resumes_the_same_scorer(path, request):
+    command, root = [sys.executable, "-c", RESUMES, path], request.config.rootpath
+    assert [subprocess.check_output(command, cwd=root) for _ in range(2)] == [b"xxxxx", b""]

@@ -342,3 +342,21 @@ def test_a_worker_killed_during_placement(client, monkeypatch):
     at_call(monkeypatch, Actors, "_locate", 1, kill)
     assert_as_in_process(kerneltrick.SVC(), client, X, y)
     assert is_dead()
+
+
+def test_folds_and_a_raised_nu_are_as_in_process(client):
+    X, y = blobs(1200, sep=0.4)
+    with pytest.warns(UserWarning, match="margin is zero"):
+        assert assert_as_in_process(kerneltrick.NuSVC(), client, X, y).nu_ > 0.5
+    X, y = np.tile(X[:100], (3, 1)), np.tile(y[:100], 3)
+    plain, groups = kerneltrick.SVCCV(Cs=[100], gammas=[30]), np.arange(300) // 2
+    score = on_cluster(plain, client).fit(da.from_array(X, 70), y, groups=groups).best_score_
+    assert score == pytest.approx(plain.fit(X, y, groups=groups).best_score_, abs=0.02)
+    assert score < 0.75
+
+
+@pytest.mark.parametrize("kernel", [kernels.Gaussian(gamma=1e-3), kernels.Gaussian(gamma=1e-3) + 1])
+def test_repeated_columns_are_truly_certified(kernel, client):
+    base, y = blobs(1100, sep=1)
+    model = cluster_svm.SVC(kernel=kernel, client=client).fit(base.repeat(2000, axis=1), y)
+    assert_exact(model.set_params(kernel="rbf", gamma=2), base, y)

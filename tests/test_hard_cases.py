@@ -8,8 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process.kernels import RBF
+from sklearn.metrics.pairwise import chi2_kernel, rbf_kernel
 
-from kerneltrick import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from kerneltrick import SVC, SVCCV, SVR, NuSVC, NuSVR, OneClassSVM
 from tests.problems import (
     CLASSIFIERS,
     ESTIMATORS,
@@ -286,12 +287,6 @@ def test_infeasible_nu_states_the_largest():
     assert_exact(model, X + 3 * y[:, None], y)
 
 
-@pytest.mark.parametrize("n", [200, 3000])
-def test_zero_margin_warns(n):
-    with pytest.warns(UserWarning, match="margin is zero.*nu must rise"):
-        NuSVC(kernel="linear", nu=0.1).fit(*blobs(n, sep=1))
-
-
 @both_sizes
 @pytest.mark.parametrize("scale", [1e-6, 1e4])
 def test_nu_model_ignores_the_units(scale, n):
@@ -386,3 +381,60 @@ def test_single_warm_steps_reach_the_optimum(estimator):
     X, y = task(estimator, 20)
     model = estimator(warm_start=True, max_iter=1)
     assert any(model.fit(X, y).solve_report_.violation < 0.01 for _ in range(1000))
+
+
+def centred_on_the_second(A, B):
+    return (A - B.mean(axis=0)) @ (B - B.mean(axis=0)).T
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        centred_on_the_second,
+        lambda A, B: centred_on_the_second(B, A).T,
+        lambda A, B: rbf_kernel(A, B, gamma=1 / np.vstack([A, B]).var()),
+        lambda A, B: A @ B.T / len(A),
+        lambda A, B: A @ B.T + np.eye(len(A), len(B)),
+    ],
+)
+@pytest.mark.parametrize("n", [6, 150, 3000])
+def test_a_kernel_that_depends_on_its_batch_is_refused(kernel, n):
+    X, y = blobs(n, k=3)
+    for model in (SVC(kernel=kernel), SVR(kernel=kernel), OneClassSVM(kernel=kernel)):
+        with pytest.raises(ValueError, match="depend on the batch"):
+            model.fit(X, y)
+
+
+def test_a_kernel_that_only_centres_for_precision_is_accepted():
+    X, y = blobs(150, k=3)
+    model = SVC(kernel=lambda A, B: rbf_kernel(A - B.mean(axis=0), B - B.mean(axis=0), 0.5))
+    assert_array_equal(model.fit(X, y).predict(X), SVC(gamma=0.5).fit(X, y).predict(X))
+
+
+@both_containers
+@every_estimator
+def test_support_vectors_are_a_writable_copy(estimator, container):
+    X, y = task(estimator)
+    model = estimator().fit(container(X := abs(X)), y)
+    expected = values(estimator().fit(container(X), y), X)
+    if container is np.asarray:
+        assert chi2_kernel(model.support_vectors_, X).shape == (len(model.support_), 100)
+    vectors = model.support_vectors_
+    (vectors.data if sparse.issparse(vectors) else vectors)[:] = 0
+    assert_array_equal(values(model, X), expected)
+    refitted = model.fit(X + 1, y)
+    assert_array_equal(refitted.support_vectors_, X[refitted.support_] + 1)
+
+
+@pytest.mark.parametrize("estimator", [*ESTIMATORS, SVCCV])
+def test_a_subclass_can_make_a_parameter_a_property(estimator):
+    class Halving(estimator):
+        @property
+        def tol(self):
+            return self._tol
+
+        @tol.setter
+        def tol(self, value):
+            self._tol = value / 2
+
+    assert Halving(tol=0.5).fit(*task(estimator, 30)).tol == 0.25

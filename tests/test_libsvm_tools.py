@@ -267,3 +267,55 @@ def test_what_libsvm_cannot_hold_is_refused(model, y, cause):
     with pytest.raises(ValueError, match=cause):
         write_libsvm_model(model.fit(np.eye(3), y), "model")
     assert not list(Path().iterdir())
+
+
+@needs_programs
+@pytest.mark.parametrize("labels", [(7, -2), (7, -2, 3)])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-w7 2 -w7 3",
+        "-w7 0.2 -w+7 0.1",
+        "-w7 0",
+        "-w-2 0 -b 1",
+        "-c inf -g 5",
+        "-c INFINITY -g 5 -w7 2",
+        "-w7 inf -g 5",
+        "-s 3 -c inf -g 5 -w7 0",
+    ],
+)
+def test_odd_weights_and_prices(ours, flags, labels):
+    write_data(labels=labels)
+    theirs(f"svm-train -e 1e-6 {flags} train their.model")
+    ours(train, f"-e 1e-6 {flags} train our.model")
+    theirs("svm-predict test their.model expected")
+    for model in ("our.model", "their.model"):
+        ours(predict, f"test {model} first")
+        theirs(f"svm-predict test {model} second")
+        for output in ("first", "second"):
+            np.testing.assert_allclose(np.loadtxt(output), np.loadtxt("expected"), atol=1e-3)
+    if "-b 1" in flags:
+        ours(predict, "-b 1 test our.model first")
+        theirs("svm-predict -b 1 test our.model second")
+        for output in ("first", "second"):
+            assert np.loadtxt(output, skiprows=1)[:, 2].max() < 0.01
+
+
+@needs_programs
+@pytest.mark.parametrize("flags", ["-s 0", "-s 3"])
+def test_odd_models(ours, flags):
+    write_data()
+    theirs(f"svm-train -b 1 {flags} train model")
+    ours(predict, "test model expected")
+    text = Path("model").read_text()
+    without_sigmoid = re.sub(r"probA \S+", "probA -nan", text)
+    for changed in (text[:-1], text.rstrip(), without_sigmoid):
+        Path("model").write_text(changed)
+        ours(predict, "test model found")
+        assert Path("found").read_text() == Path("expected").read_text()
+    ours(predict, "-b 1 test model found")
+    assert np.isfinite(np.loadtxt("found", skiprows=1)).all()
+    for cut in (text[:-8], text[: text.rindex(" ", 0, -2) + 1], text[: text.rindex("\n", 0, -1)]):
+        Path("model").write_text(cut)
+        with pytest.raises(ValueError, match="cut short"):
+            read_libsvm_model("model")

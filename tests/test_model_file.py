@@ -242,3 +242,15 @@ def test_files_of_every_format_version_open(fixture):
     assert model.predict(X).tolist() == pytest.approx(expected.pop("predict"))
     for method, result in expected.items():
         np.testing.assert_allclose(getattr(model, method)(X), result, atol=1e-12)
+
+
+def test_pickles_of_version_1():
+    models = pickle.loads((FIXTURES / "1-estimators.pickle").read_bytes())
+    record = json.loads((FIXTURES / "1-estimators.json").read_text())
+    X, y = np.array(record["X"]), record["y"]
+    assert models["NuSVC"].nu_ == 0.4
+    assert models["SVC"].support_vectors_.flags.writeable
+    for name, outputs in record["outputs"].items():
+        for method, expected in outputs.items():
+            np.testing.assert_allclose(getattr(models[name], method)(X), expected, atol=1e-12)
+        assert models[name].fit(X, y).solve_report_.converged

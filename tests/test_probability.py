@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 from sklearn import datasets, svm
 from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
@@ -88,3 +89,29 @@ def test_few_distinct_rows_are_calibrated_by_their_frequencies():
     y = np.r_[np.arange(1000) < 100, np.arange(1000) < 800]
     probabilities = SVC(probability=True).fit(X, y).predict_proba([[0], [1]])
     assert_allclose(probabilities[:, 1], [0.1, 0.8], atol=0.01)
+
+
+@pytest.mark.parametrize("classes", [3, 10, 200])
+@pytest.mark.parametrize("sharpness", [0.1, 3, 100])
+def test_coupling_solves_its_linear_system(classes, sharpness):
+    rng, (first, second) = np.random.default_rng(0), np.triu_indices(classes, 1)
+    skill, noise = rng.normal(size=(classes, 9)), rng.normal(size=(len(first), 9))
+    values = sharpness * (skill[first] - skill[second] + noise * np.linspace(0, 2, 9))
+    calibration = Calibration(-np.ones(len(first)), np.zeros(len(first)), np.ones(classes, bool))
+    for row, found in enumerate(calibration.probabilities(values)):
+        r, wins = np.zeros((classes, classes)), expit(values[:, row]).clip(1e-7, 1 - 1e-7)
+        r[first, second], r[second, first] = wins, 1 - wins
+        Q, ones = np.diag((r**2).sum(axis=0)) - r * r.T, np.ones((classes, 1))
+        system = np.block([[Q, ones], [ones.T, 0]])
+        expected = np.linalg.solve(system, np.eye(classes + 1)[-1])[:-1]
+        assert_allclose(found, expected, rtol=1e-7, atol=1e-13)
+
+
+def test_balanced_weights_move_predict_but_not_the_probabilities():
+    X, y = blobs(6000, k=10, sep=0)
+    X, y = X + 1.2 * (y == 0)[:, None], y == 0
+    model = SVC(class_weight="balanced", probability=True).fit(X, y)
+    predicted, rare = model.predict(X), model.predict_proba(X)[:, 1]
+    assert rare.mean() == pytest.approx(0.1, abs=0.01)
+    assert (predicted != (rare > 0.5)).mean() > 0.1
+    assert (predicted != (rare > y.mean())).mean() < 0.03

@@ -101,7 +101,7 @@ def assert_bounds_hold(exact, K, rng):
 @pytest.mark.parametrize("name", NAMES)
 def test_tiles_are_within_their_bounds(name, layout):
     rng = np.random.default_rng(NAMES.index(name))
-    for width in (1, 3, 3, 20, 20, 120, 129, 1000, 1000, 50_000):
+    for width in (1, 3, 3, 20, 20, 256, 257, 1000, 1000, 50_000):
         base, repeats = correlated_rows(rng, 60 if width < 50_000 else 12, width)
         if layout != "dense":
             base *= rng.random(base.shape) < 0.7

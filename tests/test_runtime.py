@@ -8,7 +8,6 @@ import subprocess
 import sys
 import threading
 import time
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from numpy.testing import assert_array_equal
 import kerneltrick
 from kerneltrick import SVC, SVR
 from kerneltrick.runtime.threads import for_each, thread_count
-from tests.problems import blobs
+from tests.problems import blobs, peak_bytes
 
 ROOT = Path(__file__).parents[1]
 
@@ -97,15 +96,6 @@ def test_ctrl_c_stops_every_thread(job):
     assert model.shape_fit_ == (9000, 20)
 
 
-def peak_bytes(action):
-    tracemalloc.start()
-    try:
-        action()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-
-
 @pytest.mark.parametrize(("n", "d"), [(40_000, 5), (12_000, 150)])
 def test_memory_of_a_fit_is_the_data_and_the_cache(n, d):
     X, y = blobs(n, d, sep=2.5 / np.sqrt(d))
@@ -156,3 +146,69 @@ def test_works_with_nowhere_to_cache(tmp_path):
     )
     output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)
     assert output.split() == [b"[0.5", b"0.5]", b"None"]
+
+
+def python(code, **environment):
+    return subprocess.run(
+        [sys.executable, "-c", code],
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+
+
+DESCRIBE = (
+    "import numpy, kerneltrick.training.columns as c;"
+    "print(c.describe(numpy.eye(2), numpy.ones(2)).mean, sum(c._tally.stats.cache_hits.values()))"
+)
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_a_damaged_cache_is_compiled_again(suffix, tmp_path):
+    assert python(DESCRIBE, NUMBA_CACHE_DIR=str(tmp_path)).stdout == "[0.5 0.5] 0\n"
+    (file,) = tmp_path.rglob(f"*.{suffix}")
+    for content in (b"", file.read_bytes()[:-40]):
+        file.write_bytes(content)
+        assert python(DESCRIBE, NUMBA_CACHE_DIR=str(tmp_path)).stdout == "[0.5 0.5] 0\n"
+    assert python(DESCRIBE, NUMBA_CACHE_DIR=str(tmp_path)).stdout == "[0.5 0.5] 1\n"
+
+
+def test_says_that_it_needs_the_compiler():
+    code = "from kerneltrick import SVC; SVC().fit([[0], [1]], [0, 1])"
+    assert "Unset NUMBA_DISABLE_JIT" in python(code, NUMBA_DISABLE_JIT="1").stderr.splitlines()[-1]
+
+
+FORKS_DURING_A_FIRST_FIT = """
+import os, signal, threading, time
+import numpy as np
+from kerneltrick import SVC
+from kerneltrick.runtime import simd
+
+def fit():
+    X = np.random.default_rng(0).normal(size=(3000, 3))
+    return SVC().fit(X, X[:, 0] > 0).solve_report_.converged
+
+def slowly(*arguments):  # This is called with the compiler's lock held.
+    is_compiling.release()
+    time.sleep(0.1)
+    return create(*arguments)
+
+is_compiling, create = threading.Semaphore(0), simd._CODEGEN.create_library
+simd._CODEGEN.create_library = slowly
+(thread := threading.Thread(target=fit)).start()
+children = []
+while thread.is_alive() and len(children) < 4:
+    if is_compiling.acquire(timeout=0.05):
+        children.append(os.fork())
+        if not children[-1]:
+            signal.alarm(100)
+            os._exit(not fit())
+print({os.waitpid(child, 0)[1] for child in children})
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_fits_while_another_thread_was_compiling():
+    SVC().fit(*blobs(3000, 3))  # So that only the tiles' loops are left to compile.
+    assert python(FORKS_DURING_A_FIRST_FIT).stdout == "{0}\n"

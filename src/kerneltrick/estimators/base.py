@@ -60,6 +60,10 @@ class StoresParameters(BaseEstimator):
         state.pop("support_vectors_", None)  # It is a copy.
         return state | {"device": "cpu"} if self.__sklearn_is_fitted__() else state
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A pickle from 0.1.0 holds a read-only `support_vectors_`.
+        super().__setstate__({k: v for k, v in state.items() if k != "support_vectors_"})
+
     def __copy__(self) -> Self:
         other = object.__new__(type(self))
         other.__dict__.update(vars(self))
@@ -163,7 +167,12 @@ class BaseSVM(StoresParameters, ABC):
         return data
 
     def _fit_on(
-        self, data: Dataset, previous: Fit | None, started: float, may_calibrate: bool = True
+        self,
+        data: Dataset,
+        kernel: AnyKernel,
+        previous: Fit | None,
+        started: float,
+        may_calibrate: bool = True,
     ) -> Fit:
         options = Options(
             tol=float(self.tol),
@@ -174,7 +183,7 @@ class BaseSVM(StoresParameters, ABC):
             verbose=bool(self.verbose),
         )
         layout = self._layout(data)
-        trainer = Trainer(data, self._resolved_kernel(data), self._formulation(), layout)
+        trainer = Trainer(data, kernel, self._formulation(), layout)
         checkpoint = Checkpoint(self, data)
         start = previous.memory if previous else None
         start = Memory(**checkpoint.saved) if checkpoint.saved else start
@@ -191,8 +200,10 @@ class BaseSVM(StoresParameters, ABC):
         try:
             with self._placed(X, y, sample_weight, groups) as (X, y, sample_weight, groups):
                 data = self._dataset(X, y, sample_weight, groups)
-                fit = self._fit_on(data, before.get("_fit") if self.warm_start else None, started)
-                unequal_scales = diagnosis.unequal_scales(self, data, fit.machine.kernel)
+                kernel = self._resolved_kernel(data)
+                unequal_scales = diagnosis.unequal_scales(self, data, kernel)
+                previous = before.get("_fit") if self.warm_start else None
+                fit = self._fit_on(data, kernel, previous, started)
         except BaseException:
             # A fit that fails or is interrupted leaves the last model whole.
             self.__dict__.clear()

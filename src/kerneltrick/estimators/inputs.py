@@ -187,7 +187,7 @@ def as_groups(groups: Any, rows: int) -> Array | None:
 
 def as_seed(random_state: Any) -> int:
     """None gives the same seed every time, so that fits repeat."""
-    return int(check_random_state(0 if random_state is None else random_state).randint(2**31 - 1))
+    return 0 if random_state is None else int(check_random_state(random_state).randint(2**31 - 1))
 
 
 def as_weights(sample_weight: Any, rows: int) -> Array:

@@ -17,7 +17,7 @@ BLOCK_PADDING = 16
 
 
 def padded(size: Any) -> Any:
-    return -(-size // BLOCK_PADDING) * BLOCK_PADDING
+    return (size + (BLOCK_PADDING - 1)) & -BLOCK_PADDING
 
 
 class Terms(NamedTuple):

@@ -121,8 +121,7 @@ class FormulaGram(Gram):
 
     def lengths_at(self, norms: Array) -> Array:
         """`lengths` for rows with these norms."""
-        is_known = self._has_error_bound or self.is_positive_semidefinite
-        if self._metric.is_distance or not is_known:
+        if self._metric.is_distance or not (self.is_positive_semidefinite or self._has_error_bound):
             return np.full(len(norms), math.sqrt(self.largest_value))
         own = self._metric.of_itself(norms.astype(float) + np.finfo(self.dtype).tiny)
         with np.errstate(over="ignore", invalid="ignore"):

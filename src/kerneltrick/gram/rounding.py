@@ -29,10 +29,14 @@ CHUNK, TERM_GROUP = 48, 8
 """A float32 product sums its terms in groups, the groups of a chunk, and the chunks in float64."""
 CHUNK_ERROR = (TERM_GROUP + CHUNK // TERM_GROUP + 1) * UNIT[4]
 """Of such a product, relative to its magnitude, with the rounding of its coefficients."""
-FEATURE_BLOCK = 64
+FEATURE_BLOCK = 128
 """A long, dense inner product is summed so many features at a time."""
 REPAIRED_SHARE = 1e-3
 """A sparse float64 distance below this share of the two norms is recomputed by differences."""
+_TABULATED_NORMS = (
+    (np.arange(1, 1025).clip(max=1020) << 21).astype(np.int32).view(np.float32).astype(float)
+)
+"""For each value of a float32's exponent and first two bits, the first number above it."""
 
 
 def is_summed_in_blocks(features: int) -> bool:
@@ -122,9 +126,9 @@ def _metric_error(
 def _squared_distance_error(
     kernel: Kernel, arithmetic: Arithmetic, norms: Any, largest_norm: float, norm_error: int
 ) -> tuple[Any, Any]:
-    depth, x = arithmetic.depth, np.sqrt(norms)
-    z = np.minimum(math.sqrt(largest_norm), x + math.sqrt(kernel.bulk))  # Within the kernel's bulk.
-    reach = np.minimum((x + z) ** 2, kernel.bulk)
+    depth, bulk, x = arithmetic.depth, kernel.bulk, norms**0.5
+    z = np.minimum(math.sqrt(largest_norm), x + math.sqrt(bulk))  # Within the kernel's bulk.
+    reach = np.minimum((x + z) ** 2, bulk)
     of_rows = 2 * np.sqrt(reach) * (x + z) if arithmetic.rounds_rows else 0
     if arithmetic.by_differences:
         return reach, of_rows + (depth + 2) * reach
@@ -146,8 +150,7 @@ class ErrorTable:
     """Float32 bounds for many targets, tabulated by the exponent and first bits of their norms."""
 
     def __init__(self, kernel: Kernel, arithmetic: Arithmetic, largest_norm: float) -> None:
-        ceilings = (np.minimum(np.arange(1, 1025, dtype=np.int32), 1020) << 21).view(np.float32)
-        norms = ceilings.astype(float)
+        norms = _TABULATED_NORMS
         with np.errstate(over="ignore", invalid="ignore"):
             bounds = value_error(kernel, arithmetic, norms, largest_norm)
         overflows = np.where(norms < 1e30, 0, np.inf)

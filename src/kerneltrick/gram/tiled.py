@@ -43,7 +43,10 @@ from kerneltrick.runtime.threads import for_ranges
 CACHING_COST = 6.0
 """Cycles per value above which reading it back from memory beats computing it again."""
 _MIRRORING_COST = 3.0
-_LONG_ROW, _UNPACKED_ROWS = 4096, 4
+_LONG_ROW, _UNPACKED_ROWS = 2**12, 4
+"""So few new rows of so many features would waste most of a panel."""
+_HUGE_ROW = 2**16
+"""With so many features, a panel is far larger than any cache."""
 _GUEST_SOURCES = 4096
 """Sources that are copied side by side, and then stay in the second-level cache."""
 
@@ -112,6 +115,7 @@ class TiledGram(FormulaGram):
         per_entry = 0.2 if is_binary else 1 if self._is_sparse and X.shape[1] > 128 else 0.5
         is_product = self._method in (Method.EXPANSION, INNER_PRODUCT)
         self.has_long_rows = is_product and not self._is_sparse and X.shape[1] >= _LONG_ROW
+        self.has_huge_rows = self.has_long_rows and X.shape[1] >= _HUGE_ROW
         self._packing_cost = entries * (6 if self._is_sparse else 1)
         self._panel_width = PANEL_BYTES // dtype.itemsize
         self.cost = (per_entry * entries + 8) * dtype.itemsize / REGISTER_BYTES
@@ -163,7 +167,8 @@ class TiledGram(FormulaGram):
 
     def squares(self, rows: Array, offsets: Array) -> Array:
         first, last = offsets[:-1], offsets[1:]
-        places = offsets_of(padded(last - first).repeat(last - first))
+        sizes = last - first
+        places = offsets_of(padded(sizes).repeat(sizes))
         segments = np.array([first, last, first, last, first]).T.copy()
         out = np.zeros(places[-1], self.dtype)
         mirrors = self.cost > _MIRRORING_COST
@@ -181,7 +186,7 @@ class TiledGram(FormulaGram):
     def cross(self, Z: Matrix) -> Array:
         """The values between our rows and new ones."""
         z, sources, count = self.place(Z, 1), self._all_rows, Z.shape[0]
-        if self.has_long_rows and count <= _UNPACKED_ROWS:
+        if self.has_huge_rows or (self.has_long_rows and count <= _UNPACKED_ROWS):
             return self._cross_unpacked(z)
         out, segment = np.empty((len(sources), count)), np.array([[0, len(sources), 0, count, 0]])
         arrays = sources, sources * count, np.arange(count), segment, out.reshape(-1)
@@ -189,7 +194,7 @@ class TiledGram(FormulaGram):
         return out
 
     def _cross_unpacked(self, z: tiles.Points) -> Array:
-        """By BLAS, since a panel of long rows is large, and few of its lanes would be used."""
+        """By BLAS, which needs no panel."""
         with np.errstate(all="ignore"):  # Callers check the result.
             metric = self.X @ z.rows.values.reshape(len(z.norms), -1).T
             if self._method is Method.EXPANSION:

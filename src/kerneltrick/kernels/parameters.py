@@ -18,7 +18,8 @@ class Rule(NamedTuple):
 
 
 def _is_finite(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    is_number = type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
+    return is_number and math.isfinite(value)
 
 
 FINITE = Rule("a finite number", _is_finite)

@@ -12,6 +12,7 @@ from kerneltrick.kernels.metrics import SQUARED_DISTANCE
 from kerneltrick.kernels.parameters import COUNT, FINITE, LENGTH, POSITIVE, Rule
 from kerneltrick.runtime.arrays import Array, Matrix
 
+_SEQUENCES = list, tuple, np.ndarray
 BULK = 5
 """A kernel of a distance has most of its weight within so many times its own scale."""
 EXP_ERROR, _TANH_ERROR = 6, 16
@@ -41,7 +42,7 @@ def decay_error(gamma: float, reach: Any, error: Any, unit: float) -> tuple[Any,
     # Past the bulk, relative errors grow at most linearly while values fade exponentially.
     tail = 1.5 * relative * math.exp(-BULK - 1) / BULK + _LEAST_DECAY
     # As the true value lies between 0 and 1, any number is within its own size + 1 of it.
-    is_lost = exponent > _WORST_EXPONENT
+    is_lost = np.float64(exponent > _WORST_EXPONENT)
     return relative + is_lost, tail + is_lost
 
 
@@ -50,7 +51,7 @@ def _sigmoid(product: Any, gamma: Any, coef0: Any) -> Any:
 
 
 def _are_lengths(value: Any) -> bool:
-    if isinstance(value, list | tuple | np.ndarray):
+    if isinstance(value, _SEQUENCES):
         return np.ndim(value) == 1 and len(value) > 0 and all(map(LENGTH.allows, value))
     return value is None or LENGTH.allows(value)
 
@@ -167,7 +168,7 @@ class Gaussian(Kernel):
 
     @property
     def is_plain(self) -> bool:
-        return not isinstance(self.sigma, list | tuple | np.ndarray)
+        return not isinstance(self.sigma, _SEQUENCES)
 
     def embed(self, X: Matrix) -> Matrix:
         X = super().embed(X)

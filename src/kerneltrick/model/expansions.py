@@ -16,7 +16,7 @@ from kerneltrick.gram.tiled import TiledGram
 from kerneltrick.kernels import Kernel
 from kerneltrick.kernels.checks import checked_block
 from kerneltrick.model.pairs import SumErrors
-from kerneltrick.runtime.arrays import Array, Matrix, take
+from kerneltrick.runtime.arrays import Array, Matrix, spans, take
 from kerneltrick.runtime.jit import jit
 from kerneltrick.runtime.lazy import cached
 from kerneltrick.runtime.vectors import add_scaled
@@ -25,6 +25,8 @@ AnyKernel: TypeAlias = Kernel | KernelFunction | Literal["precomputed"]
 
 _BLOCK_ENTRIES = 2**19
 """Features and sums held at a time by each thread."""
+_MOVED_COLUMNS, _MOVED_ENTRIES = 16, 2**22
+"""Vectors are moved to their centre so much at a time, rather than copied whole."""
 _MOST_WEIGHTS, _SEARCH_CYCLES = 2**24, 100
 _MANY_SUMS, _FEW_ROWS = 2**13, 4
 """A tile keeps every sum for a whole panel of rows. Past so many sums that takes too much memory,
@@ -60,12 +62,13 @@ class TiledExpansion(Expansion):
         # Read-only arrays, as from a memory map, would be compiled for anew.
         self._terms = Terms(*(np.require(array, requirements=["C", "W"]) for array in terms))
         self._gram: TiledGram = self._leaf.gram
+        self._masses: Array | None = None
         count = vectors.shape[0]
         entries = vectors.size / max(1, count) if sparse.issparse(vectors) else vectors.shape[1]
         self.cycles_per_row = count * self._gram.cost / 2 + len(terms.coef) / 4 + entries / 8
-        self._has_many_sums = terms.sums > _MANY_SUMS
-        if self._has_many_sums:
-            self.block_rows = _rows_per_block(terms.sums + count + entries)
+        self._shuns_panels = terms.sums > _MANY_SUMS or self._gram.has_huge_rows
+        if self._shuns_panels:
+            self.block_rows = _rows_per_block(terms.sums + count + min(entries, 2**15))
         else:
             entries += 2 * terms.sums + self._gram.cost
             self.block_rows = max(64, _rows_per_block(entries))
@@ -77,22 +80,23 @@ class TiledExpansion(Expansion):
 
     def sums(self, Z: Any, rows: slice | Array) -> Array:
         is_few, Z = Z.shape[0] <= _FEW_ROWS, self._leaf.embed(rows_at(Z, rows))
-        if self._has_many_sums or (self._wastes_lanes and is_few):
+        if self._shuns_panels or (self._wastes_lanes and is_few):
             return self._coef @ self._gram.cross(Z)
         return self._gram.evaluate(self._terms, self._gram.place(Z, 1), 1)[0]
 
-    @property
-    def can_estimate(self) -> bool:
-        return not self._has_many_sums and self._gram.rough() is not self._gram
-
-    @cached
-    def _masses(self) -> Array:
-        terms, count = self._terms, self._leaf.X.shape[0]
-        lengths = self._gram.rough().lengths(np.arange(count))[terms.positions]
-        return np.bincount(terms.owners(), abs(terms.coef) * lengths, terms.sums)
+    def prepare_estimates(self) -> bool:
+        """Whether there can be `estimates`. What they need is made here, not by every thread."""
+        if self._shuns_panels or (gram := self._gram.rough()) is self._gram:
+            return False
+        if self._masses is None:
+            terms, lengths = self._terms, gram.lengths(np.arange(self._leaf.X.shape[0]))
+            sizes = abs(terms.coef) * lengths[terms.positions]
+            self._masses = np.bincount(terms.owners(), sizes, terms.sums)
+        return True
 
     def estimates(self, Z: Any, rows: slice | Array) -> tuple[Array, SumErrors]:
         """The sums in float32, and bounds on their errors."""
+        assert self._masses is not None
         gram = self._gram.rough()
         placed = gram.place(self._leaf.embed(rows_at(Z, rows)), 1)
         sums, magnitudes = gram.evaluate(self._terms, placed, 1)
@@ -126,16 +130,19 @@ class AddedExpansion(Expansion):
 
 
 def _moved_weights(vectors: Matrix, terms: Terms) -> Matrix:
-    moved, centre = centred(vectors)
     coef = terms.matrix(vectors.shape[0])
     total = coef.sum(axis=1)
     total[abs(total) <= 1e-6 * abs(coef).sum(axis=1)] = 0  # The equality constraint, exactly.
-    weights = coef @ moved
-    if not total.any():
-        return weights
-    if not sparse.issparse(vectors):
-        return weights + total[:, None] * centre
-    return weights + sparse.csr_array(total[:, None]) @ sparse.csr_array(centre[None])
+    if sparse.issparse(vectors):
+        moved, centre = centred(vectors)
+        return coef @ moved + sparse.csr_array(total[:, None]) @ sparse.csr_array(centre[None])
+    weights = np.empty((terms.sums, vectors.shape[1]))
+    for columns in spans(
+        vectors.shape[1], _MOVED_COLUMNS + _MOVED_ENTRIES // (len(vectors) + terms.sums)
+    ):
+        moved, centre = centred(vectors[:, columns])
+        weights[:, columns] = coef @ moved + total[:, None] * centre
+    return weights
 
 
 def _compacted(vectors: Matrix) -> tuple[Matrix, Array]:

@@ -156,7 +156,7 @@ class Machine:
 
         count = len(winners)
         is_large = count >= _ESTIMATED_ROWS and count * expansion.cycles_per_row > _ESTIMATED_CYCLES
-        if is_large and isinstance(expansion, TiledExpansion) and expansion.can_estimate:
+        if is_large and isinstance(expansion, TiledExpansion) and expansion.prepare_estimates():
 
             def roughly(start: int, stop: int) -> None:
                 sums, errors = expansion.estimates(Z, slice(start, stop))

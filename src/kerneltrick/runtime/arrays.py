@@ -46,6 +46,35 @@ def spans(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
+def nonzeros(values: Array) -> Array:
+    """Their positions. NumPy finds those of booleans many times faster than those of reals."""
+    return (values != 0).nonzero()[0]
+
+
+class Tape:
+    """An array that is written a piece at a time, up to a known length, and never held twice.
+
+    Memory is taken only as it fills. Another thread may read `written` meanwhile.
+    """
+
+    written: Array = np.empty(0)
+    _room: Array | None = None
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+
+    def append(self, piece: Array) -> None:
+        start = len(self.written)
+        if not start:
+            self.written = piece
+            return
+        if self._room is None:
+            self._room = np.empty((self._capacity, *piece.shape[1:]), piece.dtype)
+            self._room[:start] = self.written
+        self._room[start : start + len(piece)] = piece
+        self.written = self._room[: start + len(piece)]
+
+
 def take(X: Any, rows: Array) -> Any:
     """Some rows of an array, a sparse matrix, a data frame or a list, in the same kind of thing."""
     if isinstance(X, list | tuple):

@@ -37,8 +37,8 @@ def _block_cycles(gram: Gram, sizes: Array) -> Array:
     return sizes * sizes * (gram.cost / 2 + 6.0)
 
 
-def _is_small(gram: Gram, sizes: Array) -> Array:
-    return (_block_cycles(gram, sizes) < _SMALL_CYCLES) | (sizes <= _FEW_VARIABLES)
+def _is_small(sizes: Array, cycles: Array) -> Array:
+    return (cycles < _SMALL_CYCLES) | (sizes <= _FEW_VARIABLES)
 
 
 def stored_if_it_pays(gram: Gram, rows: Array, sizes: Array, budget: int, threads: int) -> Gram:
@@ -46,7 +46,7 @@ def stored_if_it_pays(gram: Gram, rows: Array, sizes: Array, budget: int, thread
     if isinstance(gram, FunctionGram):  # Every call has a price of its own, however small.
         pays = len(sizes) > 1 or len(rows) <= _FEW_CALLED_ROWS
     elif len(sizes) > 1 and gram.cost > _STORING_COST:
-        values = int((sizes * sizes)[_is_small(gram, sizes)].sum())
+        values = int((sizes * sizes)[_is_small(sizes, _block_cycles(gram, sizes))].sum())
         is_modest = 8 * len(rows) ** 2 <= _MODEST_BYTES or gram.cost > 2 * _STORING_COST
         pays = is_modest and values > max(_FEW_VALUES, 1.5 * len(rows) ** 2)
     else:
@@ -69,14 +69,13 @@ def solve(
     """
     batch = _Batch(gram, [problems, *variants], settings)
     sizes = problems.offsets[1:] - problems.offsets[:-1]
-    cycles, is_small = _block_cycles(gram, sizes), _is_small(gram, sizes)
+    is_small = _is_small(sizes, cycles := _block_cycles(gram, sizes))
     threads = settings.threads if gram.is_thread_safe else 1
 
-    if is_small.any():
+    if tasks := _runs(is_small, cycles + 2e4):
         batch.lengths = gram.lengths(problems.variables.rows)
-    tasks = _runs(is_small, cycles + 2e4)
     for_each(lambda task: batch.solve_small(*tasks[task]), len(tasks), threads)
-    rest = np.flatnonzero(~is_small | batch.unfinished)
+    rest = (~is_small | batch.unfinished).nonzero()[0]
     if len(rest):
         working, rest = gram.rough(), rest[np.argsort(-sizes[rest], kind="stable")]
         # The allowance does not depend on the threads, so that the result does not either.

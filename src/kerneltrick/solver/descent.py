@@ -56,6 +56,8 @@ class Search:
         self._first_violation = 0.0
 
     def coef(self) -> Array:
+        if len(self.point) == len(self.gradient.rows):
+            return self.variables.beta.copy()
         return np.bincount(self.point, self.variables.beta, len(self.gradient.rows))
 
     @property

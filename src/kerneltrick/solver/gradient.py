@@ -13,7 +13,7 @@ import numpy as np
 
 from kerneltrick.gram.base import FLOAT32, Gram
 from kerneltrick.gram.rounding import CHUNK_ERROR, SECOND_ORDER, UNDERFLOW, UNIT
-from kerneltrick.runtime.arrays import Array, spans
+from kerneltrick.runtime.arrays import Array, nonzeros, spans
 
 _COEFFICIENT_ROUNDINGS = 2
 """A coefficient may be a sum or a difference, and the model may hold it rescaled."""
@@ -79,7 +79,7 @@ class Gradient:
 
     def _product(self, gram: Gram, change: Array, points: Array) -> tuple[Array, ...]:
         """K × change at some points, its error and its magnitude."""
-        moved = np.flatnonzero(change)
+        moved = nonzeros(change)
         if not (len(moved) and len(points)):
             return tuple(np.zeros((3, len(points))))
         values, magnitude = self._sums(gram, moved, change[moved], points)
@@ -94,7 +94,7 @@ class Gradient:
         It takes so many `terms` at a time, and adds the pieces by Knuth's two-sum, which recovers
         what each addition loses.
         """
-        moved = np.flatnonzero(coef)
+        moved = nonzeros(coef)
         terms = min(len(moved), max(terms, 1 + len(moved) // _MOST_PIECES))
         total, lost, magnitude = np.zeros((3, len(points)))
         for span in spans(len(moved), terms):
@@ -133,8 +133,12 @@ class Gradient:
         groups, self._sleeping = self._sleeping, []
         for points, then in groups:
             if wanted is not None:
-                self.put_to_sleep(points[~wanted[points]], then)
-                points = points[wanted[points]]
+                is_wanted = wanted[points]
+                if not is_wanted.any():
+                    self.put_to_sleep(points, then)
+                    continue
+                self.put_to_sleep(points.compress(~is_wanted), then)
+                points = points.compress(is_wanted)
             if len(points):
                 values, error, _ = self._product(self.working, coef - then, points)
                 values += self.values[points]
@@ -146,13 +150,13 @@ class Gradient:
 
         It is infinite where finding out would cost about as much as waking.
         """
-        drift = np.zeros(len(self.rows))
+        drift, size = np.zeros(len(self.rows)), abs(coef).sum()
         for points, then in self._sleeping:
             change = coef - then
-            moved = np.flatnonzero(change)
+            moved = nonzeros(change)
             if not len(moved):
                 continue
-            is_small = abs(change).sum() < 0.25 * abs(coef).sum() and 3 * len(moved) < len(points)
+            is_small = abs(change[moved]).sum() < 0.25 * size and 3 * len(moved) < len(points)
             if is_small and self.working.is_positive_semidefinite:
                 values, error, _ = self._product(self.working, change, moved)
                 squared = (change[moved] * values + abs(change[moved]) * error).sum()
@@ -187,5 +191,5 @@ class Gradient:
 
 def _is_modest(change: Array, coef: Array) -> bool:
     """Whether to add a change to checked values. Errors add up along a chain of increments."""
-    is_cheaper = np.count_nonzero(change) < 0.8 * np.count_nonzero(coef)
+    is_cheaper = len(nonzeros(change)) < 0.8 * len(nonzeros(coef))
     return bool(is_cheaper and abs(change).sum() < 0.25 * abs(coef).sum())

@@ -52,20 +52,23 @@ class ShrinkingDescent(Descent):
             return self._descend(0, shrinks_first=False)
         # A sequence that spreads evenly over the variables that rise, and over those that fall.
         rises, place = variables.upper > 0, np.zeros(count)
-        place[search.point] = (
-            (np.where(rises, rises.cumsum(), (~rises).cumsum()) - 1) * _GOLDEN_RATIO % 1
-        )
+        risen = rises.cumsum()
+        turns = np.where(rises, risen - 1, np.arange(len(rises)) - risen) * _GOLDEN_RATIO
+        place[search.point] = turns - np.floor(turns)
         stages = math.ceil(math.log2(count / _FIRST_STAGE))
         enough = float(np.std(variables.linear)) / 2
         stage, admitted = stages, place < 2.0**-stages
         while True:
             gradient.wake(search.coef(), admitted)
-            ending = self._descend(enough, shrinks_first=stage < stages)
+            steps, ending = search.steps, self._descend(enough, shrinks_first=stage < stages)
             if ending is not Ending.DONE or search.limit() or not stage:
                 break
             # If nearly every row is a support vector, there are none to send to sleep.
-            is_dense = np.count_nonzero(variables.beta) > 0.9 * count * 2.0**-stage
-            stage = 0 if is_dense and search.pacing.free > 0.3 * count * 2.0**-stage else stage - 1
+            is_dense = np.count_nonzero(variables.beta != 0) > 0.9 * count * 2.0**-stage
+            is_dense &= search.pacing.free > 0.3 * count * 2.0**-stage
+            # If the new rows changed nothing, further stages would only be passes over all rows.
+            is_settled = 0 < steps == search.steps
+            stage = 0 if is_dense or is_settled else stage - 1
             # In the last stage, the early rows get a second look.
             admitted = (place < 2.0**-stage) & (place >= (stage > 0) * 2.0 ** -(stage + 1))
         return ending
@@ -86,7 +89,8 @@ class ShrinkingDescent(Descent):
         """Optimise the variables that are awake, at least to a violation of `enough`."""
         search, gradient, variables = self.search, self.search.gradient, self.search.variables
         awake = ~gradient.asleep()
-        active = np.flatnonzero(awake[search.point] & (variables.lower < variables.upper))
+        active = np.flatnonzero(awake[search.point])
+        active = active[variables.lower[active] < variables.upper[active]]
         if search.settings.shrinking and shrinks_first:
             active = active[
                 self._nearest(variables.at(active), search.point[active], gradient.values)

@@ -1,25 +1,16 @@
 """From the solver's β to a machine: the caller's rows that support it, and their coefficients."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from kerneltrick.gram.base import Terms
 from kerneltrick.model.expansions import AnyKernel
 from kerneltrick.model.machine import Machine
-from kerneltrick.runtime.arrays import Array, offsets_of
+from kerneltrick.runtime.arrays import Array, Tape, nonzeros, offsets_of, spans
 from kerneltrick.training.dataset import Dataset
 from kerneltrick.training.layouts import Layout, Part
 from kerneltrick.training.samples import shared_out
 
-
-class RowTerms(NamedTuple):
-    """A part's terms, in order of problem, class and row."""
-
-    counts: Array
-    """For each problem."""
-    rows: Array
-    coef: Array
+_SPAN = 2**20
 
 
 def net_coefficients(part: Part, beta: Array) -> Array:
@@ -27,7 +18,7 @@ def net_coefficients(part: Part, beta: Array) -> Array:
     return (beta[::2] + beta[1::2]).reshape(part.size, -1)
 
 
-def without_overlap(part: Part, beta: Array) -> Array:
+def _without_overlap(part: Part, beta: Array) -> Array:
     """A regressor's β, with each sample's two variables netted into the first."""
     net, netted = net_coefficients(part, beta), np.zeros(len(beta))
     # As they sum to zero, coefficients that are all of one sign are rounding residue.
@@ -36,42 +27,42 @@ def without_overlap(part: Part, beta: Array) -> Array:
     return netted
 
 
-def row_terms(data: Dataset, part: Part, beta: Array, factors: Array, C: float) -> RowTerms:
-    used = beta.nonzero()[0]
-    source, rows, coef = shared_out(
-        data.samples, part.sample[used], beta[used], C * part.factor[used]
-    )
-    problem = part.problem[used][source]
-    place = problem * data.class_count + data.row_classes[rows]
-    order = np.argsort(place * len(data.row_classes) + rows)
-    counts = np.bincount(problem, minlength=part.size)
-    return RowTerms(counts, rows[order], (coef * factors[problem])[order])
+class Assembly:
+    """Gathers the terms of one part after another."""
 
+    def __init__(self, data: Dataset, layout: Layout) -> None:
+        self._data, self._layout = data, layout
+        most = len(data.row_classes) * max(data.class_count - 1, data.targets.shape[1])
+        self._counts, self._rows, self._coef = Tape(len(layout.functions)), Tape(most), Tape(most)
 
-def assembled(
-    data: Dataset, kernel: AnyKernel, layout: Layout, parts: list[RowTerms], intercept: Array
-) -> Machine:
-    """`parts` is emptied on the way, so that no term is held twice."""
-    is_support = np.zeros(len(data.row_classes), bool)
-    for part in parts:
-        is_support[part.rows] = True
-    support = is_support.nonzero()[0]
-    support = support[np.argsort(data.row_classes[support], kind="stable")]
-    position = np.empty(len(is_support), np.int64)
-    position[support] = np.arange(len(support))
+    def add(self, part: Part, beta: Array, factors: Array, C: float) -> None:
+        data = self._data
+        beta = _without_overlap(part, beta) if self._layout.has_both_signs else beta
+        used = nonzeros(beta)
+        unit = C * part.factor[used]
+        source, rows, coef = shared_out(data.samples, part.sample[used], beta[used], unit)
+        problem = part.problem[used][source]
+        # In order of problem, class and row, which is that of the support vectors.
+        place = problem * data.class_count + data.row_classes[rows]
+        order = (place * len(data.row_classes) + rows).argsort()
+        self._counts.append(np.bincount(problem, minlength=part.size))
+        self._rows.append(rows[order])
+        self._coef.append((coef * factors[problem])[order])
 
-    counts, intercepts = (
-        np.zeros(len(layout.default_intercept), np.int64),
-        layout.default_intercept.copy(),
-    )
-    counts[layout.functions] = np.concatenate([part.counts for part in parts])
-    intercepts[layout.functions] = intercept
-    offsets = offsets_of(counts)
-    end = offsets[-1]
-    terms = Terms(offsets, np.empty(end, np.int64), np.empty(end))
-    while parts:
-        _, rows, coef = parts.pop()
-        span, end = slice(end - len(rows), end), end - len(rows)
-        terms.positions[span], terms.coef[span] = position[rows], coef
-    sizes = np.bincount(data.row_classes[support], minlength=data.class_count)
-    return Machine(kernel, data.vectors(kernel, support), support, sizes, terms, intercepts)
+    def machine(self, kernel: AnyKernel, intercept: Array) -> Machine:
+        data, layout, positions = self._data, self._layout, self._rows.written
+        is_support = np.zeros(len(data.row_classes), bool)
+        is_support[positions] = True
+        support = is_support.nonzero()[0]
+        support = support[data.row_classes[support].argsort(kind="stable")]
+        position = np.empty(len(is_support), np.int64)
+        position[support] = np.arange(len(support))
+        for span in spans(len(positions), _SPAN):  # Rows become positions where they stand.
+            positions[span] = position[positions[span]]
+
+        intercepts = layout.default_intercept.copy()
+        counts = np.zeros(len(intercepts), np.int64)
+        intercepts[layout.functions], counts[layout.functions] = intercept, self._counts.written
+        terms = Terms(offsets_of(counts), positions, self._coef.written)
+        sizes = np.bincount(data.row_classes[support], minlength=data.class_count)
+        return Machine(kernel, data.vectors(kernel, support), support, sizes, terms, intercepts)

@@ -61,21 +61,17 @@ class ColumnStatistics(NamedTuple):
 
 
 @jit
-def _tally(rows: Rows, chosen: Array, share: Array, centre: Array, out: Array) -> None:
-    """By column, over stored entries: Σ share × (x - centre) and its square, min and max.
-
-    For sparse rows, Σ share and the number of entries follow.
-    """
-    first, second, low, high, covered, entries = out[0], out[1], out[2], out[3], out[-2], out[-1]
-    for i, row in enumerate(chosen):
+def _tally(rows: Rows, share: Array, centre: Array, out: Array) -> None:
+    """By column, over stored entries: Σ share × (x - centre) and its square, min, max, Σ share."""
+    first, second, low, high, covered = out[0], out[1], out[2], out[3], out[4]
+    for row in range(len(share)):
         start, stop = rows.starts[row], rows.starts[row + 1]
-        values, columns, weight = rows.values[start:stop], rows.columns[start:stop], share[i]
+        values, columns, weight = rows.values[start:stop], rows.columns[start:stop], share[row]
         if rows.is_sparse:
             for k in range(len(values)):
                 j: Any = np.uint64(columns[k])
                 _count(values[k], weight, centre, j, first, second, low, high)
                 covered[j] += weight
-                entries[j] += 1
         else:
             for j in range(len(values)):
                 _count(values[j], weight, centre, j, first, second, low, high)
@@ -89,19 +85,17 @@ def _count(x: float, weight: float, centre: Array, j: int, *tallies: Array) -> N
     low[j], high[j] = x if x < low[j] else low[j], x if x > high[j] else high[j]
 
 
-def describe(X: Matrix, weight: Array, chosen: Array | None = None) -> ColumnStatistics:
-    """Of the `chosen` rows, or all, each with its weight."""
-    rows, chosen = rows_of(X), np.arange(len(weight)) if chosen is None else chosen
-    out = np.zeros((6 if rows.is_sparse else 4, X.shape[1]))
-    first, second, low, high = out[:4]
+def describe(X: Matrix, weight: Array) -> ColumnStatistics:
+    rows, out = rows_of(X), np.zeros((5, X.shape[1]))
+    first, second, low, high, covered = out
     # Measuring from the heaviest row keeps the digits that a far-off origin would take.
-    heaviest = chosen[weight.argmax()]
+    heaviest = weight.argmax()
     centre = X[[heaviest]].toarray()[0] if rows.is_sparse else X[heaviest].copy()
     low[:] = high[:] = centre
-    _tally(rows, chosen, weight / weight.sum(), centre, out)
+    _tally(rows, weight / weight.sum(), centre, out)
     with np.errstate(over="ignore", invalid="ignore"):
         if rows.is_sparse:
-            covered, has_zeros = out[4], out[5] < len(weight)
+            has_zeros = np.bincount(X.indices, minlength=X.shape[1]) < len(weight)
             zeros = np.maximum(1 - covered, 0) * has_zeros
             first, second = first - zeros * centre, second + zeros * centre**2
             low, high = np.where(has_zeros, [np.minimum(low, 0), np.maximum(high, 0)], [low, high])

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -66,6 +67,8 @@ class Dataset:
             self.samples = unmerged(self.row_classes, weight)
         first = self.samples.first_rows
         self._table = X
+        self._spare_features: list[Matrix] = []
+        """A copy that has been made already, and that nothing uses."""
         self.gram_rows = np.arange(len(first)) if has_features else first
         self.weight, self.classes = self.samples.total(weight), self.row_classes[first]
         self.targets = np.zeros((len(first), 1)) if targets is None else targets[first]
@@ -96,7 +99,9 @@ class Dataset:
     def statistics(self) -> ColumnStatistics:
         if isinstance(self.X, RemoteRows):
             return self.X.describe(self.samples.row_weight)
-        return describe(self._table, self.weight, self.samples.first_rows)
+        statistics = describe(features := self.features(), self.weight)
+        self._spare_features[:] = [features]
+        return statistics
 
     @cached
     def cells(self) -> Array:
@@ -131,6 +136,8 @@ class Dataset:
 
     def features(self) -> Matrix:
         """A new copy of the samples' rows, for a Gram matrix to keep and to change."""
+        with suppress(IndexError):
+            return self._spare_features.pop()
         return copy_of_rows(self._table, self.samples.first_rows, self.threads)
 
     def full_rows(self) -> Matrix:

@@ -21,13 +21,13 @@ def _is_frequency_table(cells: Array, classes: Array, weight: Array) -> bool:
     New rows then repeat known ones, so holding out whole cases would understate a model. Copies
     would agree on their class. `cells` numbers the distinct rows.
     """
-    by_class = sparse.csr_array((weight, (cells, classes)))
-    by_class.eliminate_zeros()
-    labels = np.diff(by_class.indptr)
-    count, total = np.count_nonzero(labels), weight.sum()
+    count, total = np.count_nonzero(np.bincount(cells)), weight.sum()
     if total < _TABLE_REPEATS * count:
         return False
-    return bool(count <= _TABLE_CELLS or weight[labels[cells] > 1].sum() > total / 2)
+    some_class = np.empty(cells.max() + 1, classes.dtype)
+    some_class[cells] = classes
+    is_mixed = np.bincount(cells, classes != some_class[cells]) > 0
+    return bool(count <= _TABLE_CELLS or weight[is_mixed[cells]].sum() > total / 2)
 
 
 def held_out_together(
@@ -58,8 +58,11 @@ def scoring_folds(
 ) -> Array:
     """A fold for each row. None is left empty, given as many rows and groups as folds."""
     together = held_out_together(cells, classes, groups, np.ones(len(cells)), folds)
-    is_too_coarse = together is not None and len(np.unique(together)) < folds
-    return dealt_folds(classes, folds, seed, None if is_too_coarse else together)
+    if together is not None:
+        # Numbered by position, so that the folds do not depend on the features' units.
+        _, first_rows, together = np.unique(together, return_index=True, return_inverse=True)
+        together = first_rows[together] if len(first_rows) >= folds else None
+    return dealt_folds(classes, folds, seed, together)
 
 
 @jit
@@ -105,8 +108,10 @@ def dealt_folds(
     sizes = np.bincount(groups, weight)
     shuffled = np.random.default_rng(seed).permutation(len(sizes))
     order = shuffled[np.argsort(-np.frexp(sizes)[1][shuffled], kind="stable")]
-    by_class, totals = sparse.csr_array((weight, (groups, classes))), np.bincount(classes, weight)
-    starts, members = by_class.indptr.astype(np.int64), by_class.indices.astype(np.int64)
-    fold = np.empty(len(sizes), np.int64)
-    _deal(order, starts, members, by_class.data, totals, np.zeros((folds, len(totals))), fold)
+    totals, fold = np.bincount(classes, weight), np.empty(len(sizes), np.int64)
+    # An entry is the rows of one class within one group.
+    entries, entry = np.unique(groups * len(totals) + classes, return_inverse=True)
+    starts = entries.searchsorted(np.arange(len(sizes) + 1) * len(totals))
+    load = np.zeros((folds, len(totals)))
+    _deal(order, starts, entries % len(totals), np.bincount(entry, weight), totals, load, fold)
     return fold[groups]

@@ -24,7 +24,8 @@ def _largest_nu(weight: Array) -> Array:
 
 
 def _has_ended(outcomes: Array) -> Array:
-    return (outcomes["status"] == Status.CONVERGED) | (outcomes["status"] == Status.STALLED)
+    status = outcomes["status"]
+    return (status == Status.CONVERGED.value) | (status == Status.STALLED.value)
 
 
 class Formulation:
@@ -130,17 +131,21 @@ class OneClass(Formulation):
         return Tolerance(tol, min(tol, total / scale.samples * scale.spread / 20))
 
     def lacks_margin(self, outcomes: Array, tolerance: Tolerance) -> Array:
-        return _has_ended(outcomes) & (abs(outcomes["levels"][:, 0]) < 5 * tolerance.tightest)
+        is_thin = abs(outcomes["levels"][0, 0]) < 5 * tolerance.tightest
+        return _has_ended(outcomes) if is_thin else np.zeros(1, bool)
 
     def finish(self, outcomes: Array, tolerance: Tolerance) -> tuple[Array, Array]:
-        offset = -outcomes["levels"][:, 0]
-        if self.lacks_margin(outcomes, tolerance)[0]:  # Rounding must not pick the outliers.
-            return np.ones(1), 10 * tolerance.tightest - offset
-        # No row below its bound is further out than this, so all of the frontier is inside.
-        slack = np.clip(outcomes["top"] + offset, 0, tolerance.loosest)
-        slack += 16 * outcomes["noise"] + 1e-6 * tolerance.tightest
-        # The offset keeps its sign, so that a row with no kernel value to speak of is an outlier.
-        return np.ones(1), np.minimum(slack, abs(offset) / 2) - offset
+        outcome = outcomes[0]
+        offset = -float(outcome["levels"][0])
+        if self.lacks_margin(outcomes, tolerance)[0]:
+            slack = 10 * tolerance.tightest  # With no margin, rounding must not pick the outliers.
+        else:
+            # No row below its bound is further out than this, so all of the frontier is inside.
+            slack = min(max(float(outcome["top"]) + offset, 0), tolerance.loosest)
+            slack += 16 * float(outcome["noise"]) + 1e-6 * tolerance.tightest
+            # The offset keeps its sign, so that a row with no kernel value to speak of is outside.
+            slack = min(slack, abs(offset) / 2)
+        return np.ones(1), np.array([slack - offset])
 
 
 class _Regression(Formulation):

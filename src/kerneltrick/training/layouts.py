@@ -13,7 +13,7 @@ import numpy as np
 from kerneltrick.model.pairs import class_pairs
 from kerneltrick.runtime.arrays import Array, offsets_of, ranges, spans
 
-_PART_VARIABLES = 2**16
+_PART_VARIABLES = 2**15
 _PART_PROBLEMS = 256
 """A part has about so many variables, but at least so many problems, to keep all threads busy."""
 
@@ -74,6 +74,8 @@ class Layout(ABC):
     def part(self, problems: slice) -> Part: ...
 
     def parts(self) -> Iterator[Part]:
+        if len(self.sizes) <= _PART_PROBLEMS:
+            return iter([self.part(slice(0, len(self.sizes)))])
         count = max(_PART_PROBLEMS, _PART_VARIABLES * len(self.sizes) // int(self.sizes.sum()))
         # Equal parts, so that the last is not left with too few problems.
         count = -(-len(self.sizes) // max(1, len(self.sizes) // count))
@@ -131,10 +133,12 @@ class TargetLayout(Layout):
         self._targets, self.has_both_signs = targets, has_both_signs
         self._signs = np.array([1.0, -1.0] if has_both_signs else [1.0])
         samples, count = targets.shape
-        extent = targets.max(axis=0) - targets.min(axis=0)
         self.functions, self.default_intercept = np.arange(count), np.zeros(count)
         self.sizes = np.full(count, samples * len(self._signs))
-        self.scales = np.where(extent > 1e-12 * abs(targets[0]), np.minimum(extent, 1), 1)
+        self.scales = np.ones(count)
+        if has_both_signs:
+            extent = targets.max(axis=0) - targets.min(axis=0)
+            np.minimum(extent, 1, out=self.scales, where=extent > 1e-12 * abs(targets[0]))
 
     def weighted(self, weight: Array) -> Array:
         return weight

@@ -21,6 +21,8 @@ from kerneltrick.solver.problem import Problems, Settings, Solutions, Status, To
 from kerneltrick.training.dataset import Dataset
 from kerneltrick.training.scale import RowScale
 
+_USUAL_SPREAD = 0.25
+"""Rows with less variance than this in feature space start from a margin thinner than `SVC()`'s."""
 _THINNING = 10
 """Each margin that is tried is this much thinner than the last."""
 _SURE_TRIES, _MOST_TRIES = 4, 8
@@ -98,7 +100,7 @@ def _widest_margins(gram: Gram, pairs: Problems) -> Array:
     """Each in its pair's own units, as two classes may lie far closer than all rows do."""
     own = (pairs.variables.at(pairs.span(k, k + 1)) for k in range(pairs.size))
     scales = (RowScale(gram, each.rows, each.upper - each.lower) for each in own)
-    return np.array([scale.spread * scale.typical_weight for scale in scales])
+    return np.array([min(1, each.spread / _USUAL_SPREAD) * each.typical_weight for each in scales])
 
 
 def _at_margin(problems: Problems, margins: Array, start: Array | None = None) -> Problems:

@@ -83,11 +83,12 @@ def merged(tables: list[Matrix], classes: Array, weight: Array, threads: int) ->
     row_bits, class_bits = count.bit_length(), max(1, int(classes.max()).bit_length())
     keys = hashes >> (class_bits + row_bits) << row_bits | np.arange(count, dtype=np.uint64)
     keys |= classes.astype(np.uint64) << (64 - class_bits)
-    keys = np.sort(keys[weight > 0])
+    keys = keys[weight > 0]
+    keys.sort()
     members, keys = (keys & (2**row_bits - 1)).astype(np.int64), keys >> row_bits
     is_new = np.ones(len(members) + 1, bool)
     np.not_equal(keys[1:], keys[:-1], out=is_new[1:-1])
-    for table in tables:
+    for table in () if is_new.all() else tables:
         _mark_changes(rows_of(table), members, is_new)
     return Samples(members, is_new.nonzero()[0], weight)
 

@@ -13,7 +13,7 @@ from kerneltrick.model.expansions import AnyKernel
 from kerneltrick.model.machine import Machine
 from kerneltrick.model.pairs import class_pairs
 from kerneltrick.model.probability import Calibration
-from kerneltrick.runtime.arrays import Array
+from kerneltrick.runtime.arrays import Array, Tape
 from kerneltrick.runtime.progress import Progress, progress_bar
 from kerneltrick.solver.batch import solve, stored_if_it_pays
 from kerneltrick.solver.problem import (
@@ -26,14 +26,15 @@ from kerneltrick.solver.problem import (
     make_feasible,
     summary_of,
 )
-from kerneltrick.training import assembly, margins
+from kerneltrick.training import margins
+from kerneltrick.training.assembly import Assembly, net_coefficients
 from kerneltrick.training.calibration import Folds, fold_weights, sigmoids
 from kerneltrick.training.dataset import OVERFLOW, Dataset
 from kerneltrick.training.formulations import Formulation, NuClassification
 from kerneltrick.training.layouts import Layout, Part
 from kerneltrick.training.remote import KernelValues
 from kerneltrick.training.scale import RowScale
-from kerneltrick.training.warm_start import Memory
+from kerneltrick.training.warm_start import Memory, MemoryTape
 
 
 @dataclass(frozen=True)
@@ -74,10 +75,9 @@ class Fit:
 
 def _check_meaningful(outcomes: Array, linear: Array, formulation: Formulation) -> None:
     """Refuse a solution that rounding has swamped. Without a box, that shows there is none."""
-    is_stalled = outcomes["status"] == Status.STALLED
-    if not is_stalled.any() or not (scale := np.ptp(linear)):
+    stalled = outcomes[outcomes["status"] == Status.STALLED.value]
+    if not len(stalled) or not (scale := np.ptp(linear)):
         return
-    stalled = outcomes[is_stalled]
     if (
         math.isinf(formulation.C)
         and not (stalled["violation"] + stalled["noise"]).max() < 1e-3 * scale
@@ -115,26 +115,25 @@ class Trainer:
         self._weight = layout.weight_by_sign(self._sample_weight)
         self._solve = data.remote.solve if data.remote else solve
         self._previous: Memory | None = None
-        self._final: Memory | None = None
-        self._memories: list[Memory] = []
-        """Of the parts that are done."""
-        self._terms: list[assembly.RowTerms] = []
-        self._current: tuple[int, Part, list[tuple[Array | slice, Array]]] | None = None
-        """The number of the part that is being solved, that part, and the arrays of its β."""
+        problems, rows = len(layout.functions), len(data.row_classes)
+        self._memories = MemoryTape(int(layout.sizes.sum()), problems, rows, formulation.C)
+        self._assembly = Assembly(data, layout)
+        self._current: tuple[Memory, Part, list[tuple[Array | slice, Array]]] | None = None
+        """What the earlier parts left, the part that is being solved, and the arrays of its β."""
 
     def memory(self) -> Memory | None:
         """β as it is now, while another thread trains. It need not be feasible."""
-        done, current = self._memories, self._current
-        if self._final or current is None or not current[2]:
-            return self._final
-        (number, part, watched), C = current, self.formulation.C
-        beta, problems = np.zeros(len(part.sample)), len(self.layout.functions)
+        if (current := self._current) is None or not current[2]:
+            return None
+        (earlier, part, watched), problems = current, len(self.layout.functions)
+        if len(self._memories.whole.was_held) == problems:
+            return self._memories.whole
+        beta = np.zeros(len(part.sample))
         for places, values in watched:
             beta[places] = np.nan_to_num(values, posinf=0, neginf=0)
-        now = Memory.of(beta, np.zeros(part.size, bool), part, self.data.samples, C)
-        before = self._previous or Memory.empty(problems, now.rows, C)
-        later = before.among(slice(part.problems.stop, problems))
-        return Memory.joined([*done[:number], now, later])
+        now = Memory.of(beta, np.zeros(part.size, bool), part, self.data.samples, earlier.C)
+        before = self._previous or Memory.empty(problems, now.rows, now.C)
+        return earlier.followed_by(now, before.among(slice(part.problems.stop, problems)))
 
     def _watch(self, places: Array | slice, beta: Array) -> None:
         assert self._current is not None
@@ -161,9 +160,7 @@ class Trainer:
         with progress_bar(len(layout.functions), options.verbose) as progress:
             tolerance, solved = self._solve_parts(options, folds, progress)
         # By now the Gram matrix's copy of the rows is gone, which makes room for the machine's.
-        self._final = memory = Memory.joined(self._memories)
-        self._memories = []
-        machine = assembly.assembled(data, self.kernel, layout, self._terms, solved.intercept)
+        machine = self._assembly.machine(self.kernel, solved.intercept)
         if folds:
             slope, offset = np.zeros((2, len(layout.default_intercept)))
             slope[layout.functions], offset[layout.functions] = solved.sigmoids.T
@@ -173,7 +170,7 @@ class Trainer:
             machine,
             formulation,
             tolerance._replace(loosest=tolerance.loosest * layout.scales.min()),
-            memory,
+            self._memories.whole,
             layout.functions,
             [solved.outcomes, solved.fold_summaries] if folds else [solved.outcomes],
             solved.factors,
@@ -192,10 +189,11 @@ class Trainer:
             )
             values = values._replace(gram=gram)
         scale = RowScale(values.gram, data.gram_rows, self._sample_weight)
-        tolerance, results = self.formulation.tolerance(options.tol, self._weight, scale), []
-        for number, part in enumerate(layout.parts()):
+        tolerance = self.formulation.tolerance(options.tol, self._weight, scale)
+        tapes = [Tape(len(layout.functions)) for _ in _Solved._fields]
+        for part in layout.parts():
             part = part if data.weight.all() else part.only(data.weight[part.sample] > 0)
-            self._current = number, part, []
+            self._current = self._memories.whole, part, []
             settings = Settings(
                 tolerance,
                 layout.scales[part.problems],
@@ -207,10 +205,10 @@ class Trainer:
                 progress.of_next_jobs(),
                 self._watch,
             )
-            results.append(self._solve_part(part, values, settings, folds))
-        if len(results) == 1:
-            return tolerance, results[0]
-        return tolerance, _Solved(*map(np.concatenate, zip(*results, strict=True)))
+            solved = self._solve_part(part, values, settings, folds)
+            for tape, piece in zip(tapes, solved, strict=True):
+                tape.append(piece)
+        return tolerance, _Solved(*(tape.written for tape in tapes))
 
     def _problems(self, part: Part, sample_weight: Array, start: Array | None = None) -> Problems:
         formulation, weight = self.formulation, sample_weight[part.sample]
@@ -266,8 +264,7 @@ class Trainer:
         was_held = outcomes["gain"] > 1.05 * outcomes["curvature"]
         self._memories.append(Memory.of(beta, was_held, part, data.samples, formulation.C))
         touches_box = np.array([(abs(beta) >= variables.upper - variables.lower).any()])
-        beta = assembly.without_overlap(part, beta) if self.layout.has_both_signs else beta
-        self._terms.append(assembly.row_terms(data, part, beta, factors, formulation.C))
+        self._assembly.add(part, beta, factors, formulation.C)
         fitted = self._sigmoids(part, of_folds, folds, tolerance) if folds else np.empty((0, 2))
         summaries = summary_of([fold.outcomes for fold in of_folds]) if folds else outcomes[:0]
         return _Solved(outcomes, factors, intercept, fitted, rises, summaries, touches_box)
@@ -284,7 +281,7 @@ class Trainer:
 
 def _doubt_moving(part: Part, solution: Solutions, shift: Array, tol: Array) -> None:
     """Moving a regressor's rows is exact only if Σβ = 0, which differences of large β can miss."""
-    net, outcomes = assembly.net_coefficients(part, solution.beta), solution.outcomes
+    net, outcomes = net_coefficients(part, solution.beta), solution.outcomes
     excess = abs(net.sum(axis=1))
     doubt = excess * (excess > 1e-9 * abs(net).sum(axis=1)) * np.ptp(shift)
     outcomes["noise"] += doubt

@@ -12,7 +12,7 @@ def shortfall(
     fit: Fit, tol: float, max_iter: int = -1, time_limit: float | None = None
 ) -> str | None:
     """Why the solver did not reach the tolerance, if it did not."""
-    if not any(outcomes["status"].any() for outcomes in fit.all_outcomes):
+    if not any(np.count_nonzero(outcomes["status"]) for outcomes in fit.all_outcomes):
         return None
     outcomes = np.concatenate(fit.all_outcomes)
     status = Status(outcomes["status"].max())

@@ -1,12 +1,11 @@
 """Carrying a solution over to the next fit."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from kerneltrick.runtime.arrays import Array
+from kerneltrick.runtime.arrays import Array, Tape, nonzeros
 from kerneltrick.training.layouts import Part
 from kerneltrick.training.samples import Samples
 
@@ -31,22 +30,12 @@ class Memory:
 
     @classmethod
     def of(cls, beta: Array, was_held: Array, part: Part, samples: Samples, C: float) -> "Memory":
-        used = beta.nonzero()[0]
+        used = nonzeros(beta)
         return cls(_keys(part, samples, used), beta[used], len(samples.row_weight), C, was_held)
 
     @classmethod
     def empty(cls, problems: int, rows: int, C: float) -> "Memory":
         return cls(np.empty(0, np.int64), np.empty(0), rows, C, np.zeros(problems, bool))
-
-    @staticmethod
-    def joined(parts: Sequence["Memory"]) -> "Memory":
-        if len(parts) == 1:
-            return parts[0]
-        keys, beta, was_held = (
-            np.concatenate([getattr(part, name) for part in parts])
-            for name in ("keys", "beta", "was_held")
-        )
-        return replace(parts[0], keys=keys, beta=beta, was_held=was_held)
 
     def suits(self, problems: int, rows: int) -> bool:
         return (len(self.was_held), self.rows) == (problems, rows)
@@ -57,6 +46,13 @@ class Memory:
         own = slice(*edges)
         return Memory(self.keys[own], self.beta[own], self.rows, self.C, self.was_held[problems])
 
+    def followed_by(self, *others: "Memory") -> "Memory":
+        keys, beta, was_held = (
+            np.concatenate([getattr(each, name) for each in (self, *others)])
+            for name in ("keys", "beta", "was_held")
+        )
+        return Memory(keys, beta, self.rows, self.C, was_held)
+
     def start(self, part: Part, samples: Samples, C: float) -> Array:
         """β for a part of a new fit, not yet feasible. Where held, it grows with C."""
         own, beta = self.among(part.problems), np.zeros(len(part.sample))
@@ -65,3 +61,19 @@ class Memory:
         beta[new] = own.beta[old]
         ratio = C / self.C
         return beta * np.where(own.was_held & (0 < ratio < math.inf), ratio, 1)[part.problem]
+
+
+class MemoryTape:
+    """The memories of one part after another, as one."""
+
+    def __init__(self, variables: int, problems: int, rows: int, C: float) -> None:
+        self._keys, self._beta, self._was_held = Tape(variables), Tape(variables), Tape(problems)
+        self.whole = Memory.empty(0, rows, C)
+
+    def append(self, part: Memory) -> None:
+        self._keys.append(part.keys)
+        self._beta.append(part.beta)
+        self._was_held.append(part.was_held)
+        self.whole = Memory(
+            self._keys.written, self._beta.written, part.rows, part.C, self._was_held.written
+        )

@@ -222,7 +222,8 @@ class CrossValidation:
                 trial = Trial(index, fold, status="time_limit")
             elif fit is None or fit.touches_box or fit.machine.calibration or trial.error:
                 try:
-                    fit = model._fit_on(data, fit, time.monotonic(), may_calibrate=False)
+                    kernel = model._resolved_kernel(data)
+                    fit = model._fit_on(data, kernel, fit, time.monotonic(), may_calibrate=False)
                 except ValueError as error:
                     trial = Trial(index, fold, error=error)
                 else:
@@ -235,7 +236,7 @@ class CrossValidation:
         try:
             return self._scorer(model, X, y, **options)
         except NotFittedError:  # The scorer needs probabilities.
-            model._fit_on(data, model._fit, time.monotonic())
+            model._fit_on(data, model._fit.machine.kernel, model._fit, time.monotonic())
             return self._scorer(model, X, y, **options)
         except AttributeError as error:
             if "predict_proba" in str(error):
