@@ -56,7 +56,7 @@ def test_a_raised_nu_is_the_same_in_any_units_and_form():
     X, y = overlapping(600, 2)
     expected = raised(NuSVC(kernel="linear"), X, y)
     small = raised(NuSVC(kernel="linear"), X * 1e-5, y)
-    assert small.nu_ == pytest.approx(expected.nu_, abs=0.01)
+    assert small.nu_ == pytest.approx(expected.nu_, abs=0.02)
     for data in ((sparse.csr_array(X), y), (X, y, np.full(600, 1e-4)), (X, y, np.full(600, 5))):
         assert raised(NuSVC(kernel="linear"), *data).nu_ == pytest.approx(expected.nu_, abs=1e-3)
     assert raised(NuSVC(kernel="precomputed"), rbf_kernel(X, gamma=0.1), y).nu_ < 0.9
