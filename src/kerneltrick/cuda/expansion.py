@@ -10,7 +10,9 @@ from kerneltrick.cuda import device as devices
 from kerneltrick.cuda.gram import TILE_SOURCES, check_supported, device_gram
 from kerneltrick.gram.base import Terms
 from kerneltrick.kernels import Kernel, Linear
-from kerneltrick.model.expansions import AnyKernel, Expansion, primal_weights, rows_at
+from kerneltrick.model.expansions import AnyKernel
+from kerneltrick.model.expansions.base import Expansion, rows_at
+from kerneltrick.model.expansions.linear import primal_weights
 from kerneltrick.runtime.arrays import Array, Matrix, spans
 
 

@@ -26,7 +26,8 @@ from kerneltrick.estimators.checkpoint import Checkpoint
 from kerneltrick.kernels import Gaussian, Kernel, Linear, Polynomial, Sigmoid
 from kerneltrick.kernels.base import as_table
 from kerneltrick.kernels.named import named_kernel
-from kerneltrick.model.expansions import AnyKernel, primal_weights
+from kerneltrick.model.expansions import AnyKernel
+from kerneltrick.model.expansions.linear import primal_weights
 from kerneltrick.model.machine import Machine
 from kerneltrick.runtime.arrays import Array, Matrix, row_count
 from kerneltrick.runtime.lazy import cached

@@ -8,7 +8,7 @@ import numpy as np
 
 from kerneltrick.kernels import Kernel, Linear
 from kerneltrick.kernels.metrics import dense
-from kerneltrick.model.expansions import primal_weights
+from kerneltrick.model.expansions.linear import primal_weights
 from kerneltrick.model.machine import Machine
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.threads import thread_count

@@ -33,9 +33,8 @@ FEATURE_BLOCK = 128
 """A long, dense inner product is summed so many features at a time."""
 REPAIRED_SHARE = 1e-3
 """A sparse float64 distance below this share of the two norms is recomputed by differences."""
-_TABULATED_NORMS = (
-    (np.arange(1, 1025).clip(max=1020) << 21).astype(np.int32).view(np.float32).astype(float)
-)
+_TABULATED_BITS = np.arange(1, 1025, dtype=np.int32).clip(max=1020) << 21
+_TABULATED_NORMS = _TABULATED_BITS.view(np.float32).astype(float)
 """For each value of a float32's exponent and first two bits, the first number above it."""
 
 

@@ -9,7 +9,7 @@ from kerneltrick import kernels
 from kerneltrick.gram.linear import centred
 from kerneltrick.io.onnx_graph import Graph, Tensor
 from kerneltrick.kernels.metrics import INNER_PRODUCT, SQUARED_DISTANCE, dense, squared_difference
-from kerneltrick.model.expansions import primal_weights
+from kerneltrick.model.expansions.linear import primal_weights
 from kerneltrick.model.machine import Machine
 from kerneltrick.model.pairs import class_pairs, packed_coef
 from kerneltrick.runtime.arrays import Array, Matrix, offsets_of

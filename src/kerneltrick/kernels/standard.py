@@ -56,6 +56,11 @@ def _are_lengths(value: Any) -> bool:
     return value is None or LENGTH.allows(value)
 
 
+def _check_one_width(sigma: Any, gamma: float | None) -> None:
+    if sigma is not None and gamma is not None:
+        raise ValueError("Give Gaussian either sigma or gamma = 1 / (2 sigma²), not both.")
+
+
 class MetricItself(Kernel):
     """A kernel that is its metric, of the rows as it embeds them."""
 
@@ -152,13 +157,11 @@ class Gaussian(Kernel):
     }
 
     def __init__(self, sigma: Any = None, gamma: float | None = None) -> None:
-        self.sigma: Any
-        self.gamma: float | None
-        self.set_params(sigma=sigma, gamma=gamma)
+        _check_one_width(sigma, gamma)
+        self.sigma, self.gamma = sigma, gamma
 
     def set_params(self, **params: Any) -> Self:
-        if params.get("sigma") is not None and params.get("gamma") is not None:
-            raise ValueError("Give Gaussian either sigma or gamma = 1 / (2 sigma²), not both.")
+        _check_one_width(params.get("sigma"), params.get("gamma"))
         return super().set_params(**params)
 
     def __setattr__(self, name: str, value: Any) -> None:

@@ -10,7 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from kerneltrick.gram.base import Terms
-from kerneltrick.model.expansions import AnyKernel, Expansion, TiledExpansion, expansion_for
+from kerneltrick.model.expansions import AnyKernel, expansion_for
+from kerneltrick.model.expansions.base import Expansion
+from kerneltrick.model.expansions.tiled import TiledExpansion
 from kerneltrick.model.pairs import NO_ERRORS, class_pairs, pair_index, vote
 from kerneltrick.model.probability import Calibration
 from kerneltrick.runtime.arrays import Array, Matrix, offsets_of, ranges, row_count

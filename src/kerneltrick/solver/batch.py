@@ -30,7 +30,9 @@ _TASK_CYCLES = 4e6
 _MOST_CACHES = 8
 _STORING_COST, _MODEST_BYTES = 4 * READING_COST, 2**26
 """Values are stored whole above this cost if they take so little memory, or else at twice it."""
-_FEW_VALUES, _FEW_CALLED_ROWS = 2**22, 1024
+_FEW_VALUES = 2**22
+_FEW_CALLED_VARIABLES = 1024
+"""Problems this small need most of their values anyway."""
 
 
 def _block_cycles(gram: Gram, sizes: Array) -> Array:
@@ -44,7 +46,7 @@ def _is_small(sizes: Array, cycles: Array) -> Array:
 def stored_if_it_pays(gram: Gram, rows: Array, sizes: Array, budget: int, threads: int) -> Gram:
     """All of K, computed once, if problems of these sizes on these rows would cost more."""
     if isinstance(gram, FunctionGram):  # Every call has a price of its own, however small.
-        pays = len(sizes) > 1 or len(rows) <= _FEW_CALLED_ROWS
+        pays = sizes.mean() <= _FEW_CALLED_VARIABLES
     elif len(sizes) > 1 and gram.cost > _STORING_COST:
         values = int((sizes * sizes)[_is_small(sizes, _block_cycles(gram, sizes))].sum())
         is_modest = 8 * len(rows) ** 2 <= _MODEST_BYTES or gram.cost > 2 * _STORING_COST

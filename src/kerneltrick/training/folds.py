@@ -91,6 +91,10 @@ def _deal(
             sizes[best] += weight[entry]
 
 
+def _numbered(values: Array) -> Array:
+    return np.unique(values, return_inverse=True)[1]
+
+
 def dealt_folds(
     classes: Array, folds: int, seed: int, groups: Array | None = None, weight: Array | None = None
 ) -> Array:
@@ -98,10 +102,8 @@ def dealt_folds(
 
     Evenly means by `weight`, which must be positive, or else by count.
     """
-    classes = np.unique(classes, return_inverse=True)[1]
-    groups = np.unique(np.arange(len(classes)) if groups is None else groups, return_inverse=True)[
-        1
-    ]
+    classes = _numbered(classes)
+    groups = np.arange(len(classes)) if groups is None else _numbered(groups)
     weight = np.ones(len(classes)) if weight is None else weight
     weight = np.ldexp(weight, -np.frexp(weight.max())[1])  # Exact, and keeps squares within range.
     # Large groups go first, so that small ones can even the folds out. Like sizes stay shuffled.

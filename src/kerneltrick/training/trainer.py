@@ -36,6 +36,9 @@ from kerneltrick.training.remote import KernelValues
 from kerneltrick.training.scale import RowScale
 from kerneltrick.training.warm_start import Memory, MemoryTape
 
+_HELD_GAIN = 1.05
+"""At an optimum that no box holds back, p·β equals βᵀKβ."""
+
 
 @dataclass(frozen=True)
 class Options:
@@ -261,7 +264,7 @@ class Trainer:
             raise ValueError(OVERFLOW)
 
         beta, variables = solution.beta, problems.variables
-        was_held = outcomes["gain"] > 1.05 * outcomes["curvature"]
+        was_held = outcomes["gain"] > _HELD_GAIN * outcomes["curvature"]
         self._memories.append(Memory.of(beta, was_held, part, data.samples, formulation.C))
         touches_box = np.array([(abs(beta) >= variables.upper - variables.lower).any()])
         self._assembly.add(part, beta, factors, formulation.C)
