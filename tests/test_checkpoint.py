@@ -135,13 +135,49 @@ class Scaled:
         return self.factor * model.score(X, y)
 
 
-SCORERS = {
+class Costs:
+    __slots__ = ("factor",)
+
+    def __init__(self, factor):
+        self.factor = factor
+
+    def __call__(self, model, X, y):
+        return self.factor * model.score(X, y)
+
+
+class Prices:
+    def __init__(self, factor):
+        self.factor = factor
+
+
+def priced(model, X, y, prices):
+    return prices.factor * model.score(X, y)
+
+
+def with_class_attribute(factor):
+    settings = type("Settings", (), {"factor": factor})
+    return lambda model, X, y: settings.factor * model.score(X, y)
+
+
+def pricing_false_alarms(prices):
+    """These agree on a model that never raises an alarm."""
+    return lambda m, X, y: -np.mean(np.where(y, 1, prices["alarm"]) * (m.predict(X) != y))
+
+
+UNSEEN = {
+    "slots": [Costs(1), Costs(-1)],
+    "class attribute": [with_class_attribute(1), with_class_attribute(-1)],
+    "argument": [functools.partial(priced, prices=Prices(f)) for f in (1, -1)],
+    "prices": [pricing_false_alarms({"alarm": price}) for price in (1, 10)],
+    "list": [closing_over([1]), closing_over([-1])],
+    "dict": [reading({"factor": 1}), reading({"factor": -1})],
+}
+"""Scorers that differ in what their spelling leaves out."""
+SCORERS = UNSEEN | {
     "lambda": [lambda m, X, y: m.score(X, y), lambda m, X, y: -m.score(X, y)],
     "constant": [lambda m, X, y: 2 * m.score(X, y), lambda m, X, y: 3 * m.score(X, y)],
     "closure": [closing_over(1), closing_over(-1)],
     "array": [closing_over(np.ones(2)), closing_over(-np.ones(2))],
-    "list": [closing_over([1]), closing_over([-1])],
-    "dict": [reading({"factor": 1}), reading({"factor": -1})],
     "global": [with_global(1), with_global(-1)],
     "partial": [functools.partial(scaled, factor=f) for f in (1, -1)],
     "object": [Scaled(1), Scaled(-1)],
@@ -149,16 +185,17 @@ SCORERS = {
     "made": [make_scorer(lambda y, p: np.mean(y == p)), make_scorer(lambda y, p: np.mean(y != p))],
     "keyword": [make_scorer(fbeta_score, beta=beta) for beta in (0.1, 9)],
 }
-GRID = {"Cs": [0.1, 1], "gammas": [0.1, 10], "n_jobs": 1}
+GRID = {"Cs": [0.001, 1], "gammas": [0.1, 10], "n_jobs": 1}
 
 
 @pytest.mark.parametrize("kind", SCORERS)
 def test_a_search_never_resumes_another_scorers_scores(kind, path):
-    (X, y), (first, second) = blobs(100), SCORERS[kind]
+    (X, y), (first, second) = blobs(150, k=3, sep=1), SCORERS[kind]
+    y = y == 2
     for _ in range(2):
         SVCCV(scoring=first, checkpoint=path, **GRID).fit(X, y)
     search = SVCCV(scoring=second, checkpoint=path, **GRID)
-    if kind not in ("list", "dict"):
+    if kind not in UNSEEN:
         with pytest.raises(ValueError, match="checkpoint for other scoring"):
             search.fit(X, y)
         return

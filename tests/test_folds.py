@@ -50,6 +50,7 @@ def test_a_repeat_is_a_weight_in_calibration(estimator):
 FORMS = {
     "sparse": ({}, lambda A, X: sparse.csr_array(A)),
     "precomputed": ({"kernel": "precomputed"}, rbf_kernel),
+    "far-off matrix": ({"kernel": "precomputed"}, lambda A, X: rbf_kernel(A + 300, X + 300)),
     "float32 matrix": ({"kernel": "precomputed"}, lambda A, X: np.float32(rbf_kernel(A, X))),
     "callable": ({"kernel": rbf_kernel}, lambda A, X: A),
     "callable on a frame": ({"kernel": rbf_kernel}, lambda A, X: pd.DataFrame(A)),
@@ -166,3 +167,36 @@ def test_dealt_folds_are_even_and_whole(seed):
     assert len(set(zip(groups, fold, strict=True))) == len(set(groups))
     np.add.at(counts, (fold, classes), 1)
     assert (np.ptp(counts, axis=0) <= np.bincount(groups).max()).all()
+
+
+def test_clean_categories_are_a_table_and_heavy_measurements_are_not():
+    rng = np.random.default_rng(0)
+    category, bits = rng.integers(40, size=2000), rng.integers(2, size=(3000, 6))
+    for X, y in ((np.eye(40)[category], category % 2), (bits, bits.sum(axis=1) % 2)):
+        assert SVC(C=10, probability=True).fit(X, y).predict_proba(X).max(axis=1).min() > 0.9
+        assert SVCCV().fit(X, y).score(X, y) == 1
+    X, y = np.eye(40)[category], rng.normal(size=40)[category] + rng.normal(size=2000) / 10
+    assert SVRCV(epsilons=[0.1], **ONE_FIT).fit(X, y).best_score_ > 0.95
+    X, y = noisy(16)
+    assert SVRCV(**ONE_FIT).fit(X.repeat(10, axis=0), y.repeat(10)).best_score_ < 0.5
+    X, y = noisy(300)
+    X, weight = 1.0 * (X > 0), rng.uniform(10, 1000, 300)
+    assert SVC(probability=True).fit(X, y, weight).predict_proba(X).max() < 0.95
+
+
+def test_a_common_row_does_not_take_over_a_fold():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 2)) * (np.arange(600) % 4 > 0)[:, None]
+    assert SVRCV(**ONE_FIT).fit(X, X[:, 0] + rng.normal(size=600) / 10).best_score_ > 0.97
+    for distinct in (1, 3):
+        X[:30] = 5 + np.arange(30)[:, None] % distinct / 9
+        assert SVCCV(scoring="roc_auc", **ONE_FIT).fit(X, np.arange(600) < 30).best_score_ == 1
+
+
+def test_copies_in_many_groups_are_left_out_of_training():
+    (X, y), (Z, truth) = noisy(400), noisy(3000, seed=1)
+    X, y = X.repeat(5, axis=0), y.repeat(5)
+    groups = np.random.default_rng(0).integers(20, size=2000)
+    model = SVC(probability=True).fit(X, y, groups=groups)
+    assert log_loss(truth, model.predict_proba(Z)) < np.log(2)
+    assert SVCCV(**ONE_FIT).fit(X, y, groups=groups).best_score_ < 0.7

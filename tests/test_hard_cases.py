@@ -394,6 +394,7 @@ def centred_on_the_second(A, B):
         lambda A, B: centred_on_the_second(B, A).T,
         lambda A, B: rbf_kernel(A, B, gamma=1 / np.vstack([A, B]).var()),
         lambda A, B: A @ B.T / len(A),
+        lambda A, B: A @ B.T / abs(A @ B.T).max(),
         lambda A, B: A @ B.T + np.eye(len(A), len(B)),
     ],
 )

@@ -35,6 +35,7 @@ def raised(model, *data):
     ("count", "width", "options"),
     [
         (4000, 4, {}),
+        (1500, 4, {"tol": 1e-8}),
         (400, 1, {}),
         (1500, 2, {"gamma": 1e-3}),
         (150, 4, {"kernel": "linear"}),
@@ -59,7 +60,9 @@ def test_a_raised_nu_is_the_same_in_any_units_and_form():
     assert small.nu_ == pytest.approx(expected.nu_, abs=0.02)
     for data in ((sparse.csr_array(X), y), (X, y, np.full(600, 1e-4)), (X, y, np.full(600, 5))):
         assert raised(NuSVC(kernel="linear"), *data).nu_ == pytest.approx(expected.nu_, abs=1e-3)
-    assert raised(NuSVC(kernel="precomputed"), rbf_kernel(X, gamma=0.1), y).nu_ < 0.9
+    K = rbf_kernel(X)
+    plain, scaled = (raised(NuSVC(kernel="precomputed"), each, y).nu_ for each in (K, 100 * K))
+    assert plain == pytest.approx(scaled, abs=1e-3)
 
 
 def test_only_pairs_that_overlap_are_raised():

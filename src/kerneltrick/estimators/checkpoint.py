@@ -11,7 +11,7 @@ import joblib
 import numpy as np
 from scipy import sparse
 
-from kerneltrick.estimators.spelling import spelled
+from kerneltrick.estimators.spelling import UNKNOWN, spelled
 from kerneltrick.formats.container import decoded, read_parts, write_container
 from kerneltrick.runtime.arrays import take
 from kerneltrick.training.dataset import Dataset
@@ -38,6 +38,8 @@ def _data_digest(data: Dataset, more: Any) -> str:
 
 
 def _digest_if_possible(objects: list[Any]) -> str | None:
+    if any(each is UNKNOWN for each in objects):
+        return None
     try:
         return str(joblib.hash(objects))
     except Exception:  # Pickling runs the objects' own code.

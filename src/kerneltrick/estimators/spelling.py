@@ -2,7 +2,8 @@
 
 A function need not pickle, and its name says little: every lambda has the same one. So it is
 spelled by its bytecode and by the constants that it reads. What it reads besides, such as a list or
-an object, may be a setting or a mere tally of calls, so that is reported separately.
+an object, may be a setting or a mere tally of calls, so that is reported separately. So is
+code of the user's that cannot be followed, in a class or in another module.
 """
 
 import dis
@@ -10,6 +11,7 @@ import functools
 import hashlib
 import re
 import sys
+import sysconfig
 from collections.abc import Iterator
 from numbers import Number
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -21,6 +23,9 @@ from kerneltrick.kernels import Kernel
 from kerneltrick.kernels.custom import UserKernel
 
 _CONSTANTS = Number, str, bytes, tuple, np.generic, ModuleType, type(None)
+_INSTALLED = tuple(map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
+UNKNOWN = object()
+"""Stands among the mutable objects for something whose state cannot be seen."""
 
 
 def spelled(value: Any, mutable: list[Any] | None = None) -> str:
@@ -31,6 +36,14 @@ def spelled(value: Any, mutable: list[Any] | None = None) -> str:
 def _plain_text(value: Any) -> str:
     with np.printoptions(threshold=sys.maxsize, precision=17):
         return re.sub(r" at 0x\w+", "", repr(value))
+
+
+def _is_installed(value: Any) -> bool:
+    """Whether a module, class or function is a library's, which nobody edits between two runs."""
+    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+    if name is None or name in sys.builtin_module_names or name.startswith("kerneltrick."):
+        return True
+    return (getattr(sys.modules.get(name), "__file__", None) or "").startswith(_INSTALLED)
 
 
 def _code_within(code: CodeType) -> Iterator[CodeType]:
@@ -55,11 +68,18 @@ class _Speller:
         if isinstance(value, dict | list | tuple):
             items = value.values() if isinstance(value, dict) else value
             return [part for item in items for part in self._code_in(item)]
-        if not callable(value) or isinstance(value, type) or id(value) in self._seen:
+        if isinstance(value, type | ModuleType):
+            self._note_if_editable(value)
+            return []
+        if not callable(value) and not isinstance(value, _CONSTANTS):
+            self._mutable.append(value)
+        if not callable(value) or id(value) in self._seen:
             return []
         self._seen.add(id(value))
         if isinstance(value, Kernel):
-            cores = (leaf.core for leaf in value.leaves())
+            cores = [leaf.core for leaf in value.leaves()]
+            for core in cores:
+                self._note_if_editable(type(core))
             return self._code_in([type(k).function for k in cores if isinstance(k, UserKernel)])
         if isinstance(value, FunctionType):
             return self._function(value)
@@ -68,8 +88,13 @@ class _Speller:
         function, owner = type(value).__call__, value
         if isinstance(value, MethodType):
             function, owner = value.__func__, value.__self__
+        self._note_if_editable(type(owner))
         attributes = sorted(getattr(owner, "__dict__", {}).items())
         return [*self._code_in(function), *(self._read(item) for _, item in attributes)]
+
+    def _note_if_editable(self, value: Any) -> None:
+        if not _is_installed(value):
+            self._mutable.append(UNKNOWN)
 
     def _function(self, function: FunctionType) -> list[Any]:
         parts: list[Any] = [self.spelled((function.__defaults__, function.__kwdefaults__))]
@@ -91,6 +116,7 @@ class _Speller:
         for name, value in scope.items():
             # Following imported functions would walk through whole libraries.
             if callable(value) and getattr(value, "__module__", None) != function.__module__:
+                self._note_if_editable(value)
                 scope[name] = _plain_text(value)
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         scope |= {name: _contents(cell) for name, cell in cells}

@@ -48,9 +48,12 @@ def symmetric_sample(
 def _check_batches(
     kernel: Callable[[Any, Any], Any], X: Any, rows: Array, K: Array, tolerance: float
 ) -> None:
-    """Compare K with its values between two overlapping batches of other sizes."""
-    left, right = slice(0, len(rows) - len(rows) // 4), slice(len(rows) // 2, None)
-    block, whole = checked_block(kernel, take(X, rows[left]), take(X, rows[right])), K[left, right]
+    """Compare K with its values between two small batches, which have one row in common."""
+    # The shortest rows are least like the whole sample, in their mean and in their extremes.
+    order, shared = K.diagonal().argsort(kind="stable"), min(2, len(rows) // 2)
+    left, right = order[: shared + 1], order[shared : shared + 5]
+    block = checked_block(kernel, take(X, rows[left]), take(X, rows[right]))
+    whole = K[np.ix_(left, right)]
     a, b = np.unravel_index(abs(block - whole).argmax(), block.shape)
     if abs(block[a, b] - whole[a, b]) > tolerance * abs(K).max():
         raise ValueError(

@@ -10,7 +10,7 @@ from kerneltrick.runtime.jit import helper, jit
 from kerneltrick.solver.problem import Tolerance, Variables
 
 NOISE = 4 * float(np.finfo(np.float64).eps)
-"""The usual rounding error of a float64 sum, relative to its magnitude. It only steers effort."""
+"""The usual rounding error of a float64 sum, relative to its magnitude. It certifies nothing."""
 _UNIT = UNIT[8]
 
 
@@ -54,8 +54,8 @@ def middle(top: float, bottom: float) -> float:
 @jit
 def target(tolerance: Tolerance, first_level: float, second_level: float) -> float:
     margin = abs(second_level - first_level) / 2
-    if margin < tolerance.least_margin:  # It is enough to know that it is so thin.
-        return min(tolerance.loosest, tolerance.least_margin / 2)
+    if margin < tolerance.least_margin:
+        return tolerance.least_margin / 2
     return min(tolerance.loosest, max(tolerance.tightest, margin / 10))
 
 

@@ -64,7 +64,8 @@ class Tolerance(NamedTuple):
     """The violation to reach: `loosest`, but a tenth of the margin if that is less.
 
     The margin is half the distance between the two groups' levels, or between one group's and zero.
-    It never takes the tolerance below `tightest`. One under `least_margin` is not worth resolving.
+    It never takes the tolerance below `tightest`. A solution whose margin is under `least_margin`
+    is of no use to the caller, so it is solved only far enough to show that.
     """
 
     loosest: float
@@ -114,7 +115,7 @@ OUTCOME = np.dtype(
         ("kernel_values", np.int64),
         ("violation", float),
         ("doubt", float),  # The most that rounding can have taken from the violation.
-        ("noise", float),  # The usual rounding error of g in float64. It decides no verdict.
+        ("noise", float),  # The usual rounding error of g in float64. It certifies nothing.
         ("gap", float),
         ("gain", float),  # p·β
         ("curvature", float),  # βᵀKβ; an estimate, unless K is precomputed.

@@ -8,6 +8,7 @@ from kerneltrick.model.probability import FLATTEST_SLOPE
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.jit import helper, jit
 from kerneltrick.training.dataset import Dataset
+from kerneltrick.training.folds import weighted_folds
 from kerneltrick.training.layouts import Part
 
 FOLDS = 5
@@ -25,23 +26,20 @@ class Folds(NamedTuple):
 def fold_weights(data: Dataset, seed: int) -> Folds:
     """As many stratified folds as are needed.
 
-    A class that lies within one fold is scored without being held out, and so is a table of
-    frequencies.
+    A class that lies within one fold is scored without being held out.
     """
     samples, classes, weight = data.samples, data.row_classes, data.samples.row_weight
     # Platt's smoothing reads weights as counts, which weights that sum to one are not.
     counts = weight / min(1.0, weight[weight > 0].mean())
-    if (fold := data.weighted_folds(FOLDS, seed)) is None:
-        return Folds(np.array([data.weight]), np.array([samples.total(counts)]))
-
-    in_fold = np.array([samples.total(counts * (fold == k)) for k in range(FOLDS)])
+    is_trained, is_scored = weighted_folds(data, FOLDS, seed)
+    in_fold = np.array([samples.total(counts * each) for each in is_scored])
     sizes = np.array([np.bincount(data.classes, each > 0, data.class_count) for each in in_fold]).T
     is_alone = (np.count_nonzero(sizes, axis=1) == 1)[classes]
     # The first folds are enough once they hold plenty of every class.
     has_plenty = (sizes[sizes.any(axis=1)].cumsum(axis=1) >= _ENOUGH_ROWS).all(axis=0)
     needed = max(2, 1 + int(has_plenty.argmax())) if has_plenty.any() else FOLDS
     folds = [k for k in range(needed) if sizes[:, k].any()]
-    training = [samples.total(weight * ((fold != k) | is_alone)) for k in folds]
+    training = [samples.total(weight * (is_trained[k] | is_alone)) for k in folds]
     return Folds(np.array(training), in_fold[folds])
 
 

@@ -21,7 +21,6 @@ from kerneltrick.runtime.arrays import Array, Matrix, take
 from kerneltrick.runtime.lazy import cached
 from kerneltrick.training.columns import ColumnStatistics, describe
 from kerneltrick.training.equal_rows import kernel_matrix_keys, row_keys
-from kerneltrick.training.folds import dealt_folds, held_out_together
 from kerneltrick.training.remote import KernelValues, RemoteRows
 from kerneltrick.training.samples import merged, unmerged
 
@@ -54,6 +53,7 @@ class Dataset:
     ) -> None:
         self.X, self.threads, self._is_kernel_matrix = X, threads, is_kernel_matrix
         self.row_classes = np.zeros(len(weight), np.int64) if classes is None else classes
+        self.row_targets = targets
         self.has_features, self.class_count = has_features, int(self.row_classes.max()) + 1
         self.remote = X if isinstance(X, RemoteRows) else None
         """Where kernel values are computed, if not here. Its rows are those of the Gram matrix."""
@@ -113,20 +113,6 @@ class Dataset:
         else:
             keys = row_keys(self.X, self.threads)
         return np.unique(keys, return_inverse=True)[1]
-
-    def weighted_folds(self, folds: int, seed: int) -> Array | None:
-        """A fold for each of the caller's rows, the same whether a row is repeated or weighted.
-
-        It is None for a table of frequencies, which is to be scored as it is.
-        """
-        weight = self.samples.row_weight
-        rows, fold = np.flatnonzero(weight > 0), np.zeros(len(weight), np.int64)
-        classes, groups = self.row_classes[rows], None if self.groups is None else self.groups[rows]
-        together = held_out_together(self.cells[rows], classes, groups, weight[rows], folds)
-        if together is None:
-            return None
-        fold[rows] = dealt_folds(classes, folds, seed, together, weight[rows])
-        return fold
 
     def validate(self, kernel: Kernel) -> None:
         if isinstance(self.X, RemoteRows):

@@ -14,6 +14,8 @@ from kerneltrick.training.samples import row_hashes
 
 _SAME_VALUE = {4: 1e-6, 8: 1e-13}
 """By item size: kernel values this close, relative to their size, differ only by rounding."""
+_SAME_POINT = 1e-7
+"""So do values this close relative to their range, which covers cancellation in their making."""
 
 
 def row_keys(X: Any, threads: int = 1) -> Array:
@@ -36,9 +38,9 @@ def _object_key(row: Any) -> int:
 
 
 @jit
-def _find_twins(K: Array, own: Array, slack: float, twins: Array, start: int, stop: int) -> None:
+def _find_twins(K: Array, own: Array, slack: Array, twins: Array, start: int, stop: int) -> None:
     for i in range(start, stop):
-        row, low, high = K[i], own[i] - slack * abs(own[i]), own[i] + slack * abs(own[i])
+        row, low, high = K[i], own[i] - slack[i], own[i] + slack[i]
         for j in range(i):
             if low <= row[j] <= high and low <= own[j] <= high:
                 twins[i] = j
@@ -48,6 +50,7 @@ def _find_twins(K: Array, own: Array, slack: float, twins: Array, start: int, st
 def kernel_matrix_keys(K: Array, threads: int) -> Array:
     """For each row, the first that is the same point in feature space."""
     K, count = read_only(K.T if K.flags.f_contiguous else K), len(K)
-    own, twins, slack = K.diagonal().astype(float), np.arange(count), _SAME_VALUE[K.itemsize]
+    own, twins = K.diagonal().astype(float), np.arange(count)
+    slack = _SAME_VALUE[K.itemsize] * abs(own) + _SAME_POINT * float(np.ptp(K[0]))
     for_ranges(lambda a, b: _find_twins(K, own, slack, twins, a, b), count, K.size, threads)
     return twins

@@ -1,45 +1,77 @@
 """Folds on which a held-out score is honest: shuffled, stratified, and with related rows together.
 
-Rows are related if the caller puts them in one group, or if they are equal. A model that has seen
-one copy of a row says nothing new about another.
+Rows are related if the caller puts them in one group, or if they are copies of one another. A model
+that has seen one copy says nothing new about the others.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.jit import jit
-
-_TABLE_REPEATS, _TABLE_CELLS = 10, 16
-"""A table of frequencies has at least so many rows to a distinct one; with at most so many distinct
-ones, too few would be left if some were held out."""
+from kerneltrick.training.dataset import Dataset
+from kerneltrick.training.frequent_rows import frequent_rows
 
 
-def _is_frequency_table(cells: Array, classes: Array, weight: Array) -> bool:
-    """Whether equal rows are separate observations of a few discrete cases, rather than copies.
+class Split(NamedTuple):
+    """The caller's rows, dealt into folds."""
 
-    New rows then repeat known ones, so holding out whole cases would understate a model. Copies
-    would agree on their class. `cells` numbers the distinct rows.
+    fold: Array
+    copies: Array
+    """A number that only copies of one row share, or -1 for a frequent row."""
+    classes: Array
+
+    def held_out(self, k: int) -> Array:
+        return self.fold == k
+
+    def training(self, k: int) -> Array:
+        """The other folds, less any copies of held-out rows that groups have put there."""
+        is_other, is_seen = self.fold != k, np.zeros(self.copies.max() + 2, bool)
+        is_seen[self.copies[~is_other]], is_seen[-1] = True, False
+        is_new = is_other & ~is_seen[self.copies]
+        is_class_lost = np.bincount(self.classes, is_new) == 0
+        return is_new | (is_other & is_class_lost[self.classes])
+
+
+def scoring_split(data: Dataset, folds: int, seed: int) -> Split:
+    """For cross-validation. No fold is left empty, given as many rows and groups as folds."""
+    classes, rows = data.row_classes, np.arange(len(data.row_classes))
+    copies = np.where(frequent_rows(data, rows, np.ones(len(rows))), -1, data.cells)
+    # Every fold needs rows of each class, even if there are only copies to give it.
+    distinct = np.bincount(np.unique(data.cells * data.class_count + classes) % data.class_count)
+    copies[distinct[classes] < folds] = -1
+    # Numbered by position, so that the folds do not depend on the features' units.
+    together = _held_out_together(copies, data.groups, folds)
+    _, first_rows, together = np.unique(together, return_index=True, return_inverse=True)
+    return Split(dealt_folds(classes, folds, seed, first_rows[together]), copies, classes)
+
+
+def weighted_folds(data: Dataset, folds: int, seed: int) -> tuple[Array, Array]:
+    """Which rows each fold trains on, and which it scores: both of shape (folds, rows).
+
+    They are the same whether a row is repeated or weighted. As a weight cannot be dealt out, a
+    frequent row is scored in one fold without being held out, unless there are groups.
     """
-    count, total = np.count_nonzero(np.bincount(cells)), weight.sum()
-    if total < _TABLE_REPEATS * count:
-        return False
-    some_class = np.empty(cells.max() + 1, classes.dtype)
-    some_class[cells] = classes
-    is_mixed = np.bincount(cells, classes != some_class[cells]) > 0
-    return bool(count <= _TABLE_CELLS or weight[is_mixed[cells]].sum() > total / 2)
+    weight, classes = data.samples.row_weight, data.row_classes
+    rows, (fold, copies) = np.flatnonzero(weight > 0), np.full((2, len(weight)), -1)
+    copies[rows] = np.where(frequent_rows(data, rows, weight[rows]), -1, data.cells[rows])
+    together = data.cells[rows]
+    if data.groups is not None:
+        together = _held_out_together(copies[rows], data.groups[rows], folds)
+    fold[rows] = dealt_folds(classes[rows], folds, seed, together, weight[rows])
+    split, stays = Split(fold, copies, classes), (copies < 0) & (data.groups is None)
+    training = [(split.training(k) | stays) & (weight > 0) for k in range(folds)]
+    return np.array(training), np.array([split.held_out(k) for k in range(folds)])
 
 
-def held_out_together(
-    cells: Array, classes: Array, groups: Array | None, weight: Array, folds: int
-) -> Array | None:
-    """A number for each row, shared by rows in one cell or one group, and by chains of such.
+def _held_out_together(copies: Array, groups: Array | None, folds: int) -> Array:
+    """A number for each row, shared by copies, by the rows of a group, and by chains of such.
 
-    Only the caller's groups count, if any, in a table of frequencies, or where chains would leave
-    too little to fill the folds.
+    If chains would leave too little to fill the folds, the groups alone count.
     """
-    if _is_frequency_table(cells, classes, weight):
-        return groups
+    cells = np.where(copies < 0, copies.max() + 1 + np.arange(len(copies)), copies)
     if groups is None:
         return cells
     from scipy.sparse.csgraph import connected_components
@@ -51,18 +83,6 @@ def held_out_together(
     sizes = np.bincount(chains)
     is_usable = np.count_nonzero(sizes) >= folds and sizes.max() <= len(chains) / 2
     return chains if is_usable else groups
-
-
-def scoring_folds(
-    cells: Array, classes: Array, groups: Array | None, folds: int, seed: int
-) -> Array:
-    """A fold for each row. None is left empty, given as many rows and groups as folds."""
-    together = held_out_together(cells, classes, groups, np.ones(len(cells)), folds)
-    if together is not None:
-        # Numbered by position, so that the folds do not depend on the features' units.
-        _, first_rows, together = np.unique(together, return_index=True, return_inverse=True)
-        together = first_rows[together] if len(first_rows) >= folds else None
-    return dealt_folds(classes, folds, seed, together)
 
 
 @jit

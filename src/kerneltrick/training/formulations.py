@@ -92,8 +92,8 @@ class NuClassification(Formulation):
 
     def tolerance(self, tol: float, weight: Array, scale: RowScale) -> Tolerance:
         # The solution is later divided by its margin, and its errors with it.
-        unit = scale.spread * min(scale.typical_weight, self.nu * weight.sum(axis=1).min())
-        least_margin = min(tol, _THINNEST_MARGIN) * unit
+        typical = min(scale.typical_weight, self.nu * weight.sum(axis=1).min())
+        least_margin = _THINNEST_MARGIN * min(scale.unit, scale.variance) * typical
         return Tolerance(tol, min(tol, least_margin / 100), least_margin)
 
     def raised_nu(self, rises: Array, weight: Array) -> Array | None:
@@ -125,10 +125,10 @@ class OneClass(Formulation):
         return self.nu * weight
 
     def tolerance(self, tol: float, weight: Array, scale: RowScale) -> Tolerance:
-        total = self.nu * float(weight.sum())
-        tol *= min(1.0, total * scale.spread)
+        total = self.nu * float(weight.sum()) * min(1.0, scale.variance)
+        tol *= min(1.0, total)
         # With a kernel that fades, the offset can be as small as the mean coefficient.
-        return Tolerance(tol, min(tol, total / scale.samples * scale.spread / 20))
+        return Tolerance(tol, min(tol, total / scale.samples / 20))
 
     def lacks_margin(self, outcomes: Array, tolerance: Tolerance) -> Array:
         is_thin = abs(outcomes["levels"][0, 0]) < 5 * tolerance.tightest

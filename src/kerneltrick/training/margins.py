@@ -19,6 +19,7 @@ from kerneltrick.gram.base import Gram
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.solver.problem import Problems, Settings, Solutions, Status, Tolerance
 from kerneltrick.training.dataset import Dataset
+from kerneltrick.training.folds import weighted_folds
 from kerneltrick.training.scale import RowScale
 
 _USUAL_SPREAD = 0.25
@@ -75,7 +76,7 @@ def restore(
     for solution in solutions:  # As a ν-classifier's, with a level for each class.
         outcomes = solution.outcomes
         outcomes["levels"] = outcomes["levels"][:, :1] + np.outer(margins, [-1, 1])
-        outcomes["gain"] = 0
+        outcomes["gain"] = 0  # A ν-classifier's objective has no linear term.
     family.put(thin, solutions)
     asked = np.bincount(pairs.owners(), abs(pairs.variables.beta))
     rises = np.bincount(pairs.owners(), abs(solutions[0].beta)) / asked
@@ -90,17 +91,17 @@ def restore(
 
 def _halves(data: Dataset) -> tuple[Array, Array]:
     """For each sample: whether margins are fitted to it, and whether they are judged on it."""
-    if (fold := data.weighted_folds(2, seed=0)) is None:
-        return data.weight > 0, data.weight > 0
-    is_scored = data.samples.total(fold) > 0
-    return ~is_scored, is_scored
+    is_trained, is_scored = weighted_folds(data, 2, seed=0)
+    return data.samples.total(1.0 * is_trained[1]) > 0, data.samples.total(1.0 * is_scored[1]) > 0
 
 
 def _widest_margins(gram: Gram, pairs: Problems) -> Array:
     """Each in its pair's own units, as two classes may lie far closer than all rows do."""
     own = (pairs.variables.at(pairs.span(k, k + 1)) for k in range(pairs.size))
     scales = (RowScale(gram, each.rows, each.upper - each.lower) for each in own)
-    return np.array([min(1, each.spread / _USUAL_SPREAD) * each.typical_weight for each in scales])
+    return np.array(
+        [min(each.unit, each.variance / _USUAL_SPREAD) * each.typical_weight for each in scales]
+    )
 
 
 def _at_margin(problems: Problems, margins: Array, start: Array | None = None) -> Problems:

@@ -7,6 +7,7 @@ from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.lazy import cached
 
 _SAMPLED_ROWS = 64
+_SAME_SHARE = 0.999
 
 
 class RowScale:
@@ -17,14 +18,29 @@ class RowScale:
         self.samples = len(rows)
 
     @cached
-    def spread(self) -> float:
-        """The variance of the rows in feature space, but at most 1; or 1 if there is none."""
+    def _sample(self) -> Array:
         rows = self._rows[:: 1 + len(self._rows) // _SAMPLED_ROWS].copy()
-        K, count = np.empty((len(rows), len(rows))), len(rows)
-        self._gram.block(rows, rows, K, np.arange(count), 1)
+        K = np.empty((len(rows), len(rows)))
+        self._gram.block(rows, rows, K, np.arange(len(rows)), 1)
+        return K
+
+    @cached
+    def variance(self) -> float:
+        """Of the rows in feature space; or 1 if there is none."""
+        K, count = self._sample, len(self._sample)
         own = float(K.trace()) / count
-        spread = own - float(K.sum()) / count**2
-        return min(spread, 1.0) if spread > 1e-12 * abs(own) else 1.0
+        variance = own - float(K.sum()) / count**2
+        return variance if variance > 1e-12 * abs(own) else 1.0
+
+    @cached
+    def unit(self) -> float:
+        """k(x, x) if that is the same for all rows and above 1, as for a sum of Gaussians; or 1.
+
+        Other kernels may owe their size to a few wide columns that have no part in the solution.
+        """
+        own = self._sample.diagonal()
+        least = float(own.min())
+        return least if 1 < least > _SAME_SHARE * own.max() else 1.0
 
     @cached
     def typical_weight(self) -> float:

@@ -109,6 +109,15 @@ class _Solved(NamedTuple):
     touches_box: Array
 
 
+class _Underway(NamedTuple):
+    """What another thread needs to see of the part that is being solved."""
+
+    earlier: Memory
+    part: Part
+    watched: list[tuple[Array | slice, Array]]
+    """The arrays in which its β changes, with their places. Later ones are newer."""
+
+
 class Trainer:
     def __init__(
         self, data: Dataset, kernel: AnyKernel, formulation: Formulation, layout: Layout
@@ -121,12 +130,11 @@ class Trainer:
         problems, rows = len(layout.functions), len(data.row_classes)
         self._memories = MemoryTape(int(layout.sizes.sum()), problems, rows, formulation.C)
         self._assembly = Assembly(data, layout)
-        self._current: tuple[Memory, Part, list[tuple[Array | slice, Array]]] | None = None
-        """What the earlier parts left, the part that is being solved, and the arrays of its β."""
+        self._current: _Underway | None = None
 
     def memory(self) -> Memory | None:
         """β as it is now, while another thread trains. It need not be feasible."""
-        if (current := self._current) is None or not current[2]:
+        if (current := self._current) is None or not current.watched:
             return None
         (earlier, part, watched), problems = current, len(self.layout.functions)
         if len(self._memories.whole.was_held) == problems:
@@ -140,7 +148,7 @@ class Trainer:
 
     def _watch(self, places: Array | slice, beta: Array) -> None:
         assert self._current is not None
-        self._current[2].append((places, beta))
+        self._current.watched.append((places, beta))
 
     def train(
         self,
@@ -196,7 +204,7 @@ class Trainer:
         tapes = [Tape(len(layout.functions)) for _ in _Solved._fields]
         for part in layout.parts():
             part = part if data.weight.all() else part.only(data.weight[part.sample] > 0)
-            self._current = self._memories.whole, part, []
+            self._current = _Underway(self._memories.whole, part, [])
             settings = Settings(
                 tolerance,
                 layout.scales[part.problems],

@@ -136,13 +136,16 @@ class CrossValidation:
     def _confirm(self, indices: list[int]) -> int:
         """Score one candidate again, and return it. Saved scores are kept if it agrees."""
         saved = {index: self._saved(index, self._unconfirmed) for index in indices}
-        # One that was half done has to be fitted again anyway.
-        index = min(indices, key=lambda i: (np.isnan(saved[i]).all(), not np.isnan(saved[i]).any()))
+        # Different scorers often agree on a model that is constant or perfect, whose scores hardly
+        # vary from fold to fold. Of the other candidates, one that was half done costs nothing.
+        spread = {i: np.nan_to_num(np.fmax.reduce(s) - np.fmin.reduce(s)) for i, s in saved.items()}
+        telling = [i for i in indices if spread[i] >= max(spread.values()) / 2]
+        index = max(telling, key=lambda i: (np.isnan(saved[i]).any(), spread[i]))
         deadline, self.deadline = self.deadline, math.inf
         self._score_candidates([index])
         self.deadline, is_saved = deadline, ~np.isnan(saved[index])
         old, new = saved[index][is_saved], self.scores[index, is_saved]
-        if is_saved.any() and np.allclose(new, old, rtol=_SAME_SCORE, atol=0):
+        if spread[index] and np.allclose(new, old, rtol=_SAME_SCORE, atol=0):
             self._known = self._unconfirmed | self._known
         self._unconfirmed = {}
         return index

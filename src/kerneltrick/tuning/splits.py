@@ -4,7 +4,7 @@ import numpy as np
 
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.training.dataset import Dataset
-from kerneltrick.training.folds import scoring_folds
+from kerneltrick.training.folds import scoring_split
 
 
 def sound_splits(data: Dataset, folds: int, seed: int) -> list[tuple[Array, Array]]:
@@ -14,5 +14,7 @@ def sound_splits(data: Dataset, folds: int, seed: int) -> list[tuple[Array, Arra
         raise ValueError(f"cv={folds} needs at least {folds} rows, but n_samples={count}.")
     if data.groups is not None and (groups := data.groups.max() + 1) < folds:
         raise ValueError(f"cv={folds} needs at least {folds} groups, but there are only {groups}.")
-    fold = scoring_folds(data.cells, data.row_classes, data.groups, folds, seed)
-    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(folds)]
+    split = scoring_split(data, folds, seed)
+    return [
+        (np.flatnonzero(split.training(k)), np.flatnonzero(split.held_out(k))) for k in range(folds)
+    ]

@@ -29,8 +29,7 @@ from kerneltrick.runtime.threads import for_each, thread_count
 from kerneltrick.training import formulations
 from kerneltrick.training.calibration import FOLDS
 from kerneltrick.training.dataset import Dataset
-from kerneltrick.training.equal_rows import kernel_matrix_keys, row_keys
-from kerneltrick.training.folds import scoring_folds
+from kerneltrick.training.folds import scoring_split
 from kerneltrick.training.layouts import Layout, PairLayout, TargetLayout, unopposed_intercepts
 from kerneltrick.training.trainer import Options, Trainer
 from kerneltrick.training.trouble import degeneracy, shortfall
@@ -120,13 +119,17 @@ class Job:
             self._X.eliminate_zeros()
             self._kernel = named_kernel(kernel, degree, gamma or 1 / max(1, largest), coef0)
 
+    def _dataset(self, rows: Array, classes: Array | None, threads: int) -> Dataset:
+        X, is_matrix = self._X[rows], isinstance(self._kernel, str)
+        X = X.take(self._serials[rows], axis=1) if is_matrix else X
+        targets = self.y[rows, None] if self.svm_type.endswith("svr") else None
+        return Dataset(X, not is_matrix, np.ones(len(rows)), threads, classes, targets, is_matrix)
+
     def train(
         self, rows: Array, threads: int, calibrates: bool, describes: bool = False
     ) -> tuple[LibsvmModel, list[str]]:
         """A model of some rows, and if it `describes`, the lines to print."""
-        X, y, ones = self._X[rows], self.y[rows], np.ones(len(rows))
-        has_features = not isinstance(self._kernel, str)
-        X = X if has_features else X.take(self._serials[rows], axis=1)
+        y, has_features = self.y[rows], not isinstance(self._kernel, str)
         labels, weights = np.array([1, -1]), np.ones(1)
         if self.is_classifier:
             labels, classes = _in_order_of_appearance(y)
@@ -134,14 +137,13 @@ class Job:
             if np.count_nonzero(weights) < 2:
                 model = self._constant(labels, weights > 0, calibrates)
                 return model, ["Total nSV = 0"] * describes
-            data = Dataset(X, has_features, ones, threads, classes, None, not has_features)
+            data = self._dataset(rows, classes, threads)
             layout: Layout = PairLayout(
                 data.classes, weights, weights > 0, None if has_features else data.gram_rows
             )
         else:
-            targets = None if self.svm_type == "one_class" else y[:, None].copy()
-            data = Dataset(X, has_features, ones, threads, targets=targets)
-            layout = TargetLayout(data.targets, has_both_signs=targets is not None)
+            data = self._dataset(rows, None, threads)
+            layout = TargetLayout(data.targets, has_both_signs=self.svm_type != "one_class")
         seed = 0 if calibrates and self.is_classifier else None
         trainer = Trainer(data, self._kernel, self._formulation, layout)
         fit = trainer.train(self._options, labels, calibration_seed=seed)
@@ -153,9 +155,11 @@ class Job:
             model.laplace_scale = errors[errors <= 5 * math.sqrt(2) * errors.mean()].mean()
             lines += [f"{LAPLACE} {model.laplace_scale:g}"] * describes
         elif calibrates and not model.is_classifier:
-            model.density_marks = self._density_marks(fit.machine.decide(X, threads)[:, 0])
+            model.density_marks = self._density_marks(fit.machine.decide(data.X, threads)[:, 0])
         if describes:
-            lines += summary(self.svm_type, fit, X, np.bincount(data.row_classes), weights, threads)
+            lines += summary(
+                self.svm_type, fit, data.X, np.bincount(data.row_classes), weights, threads
+            )
         if not has_features:
             model.machine = replace(fit.machine, support=self._serials[rows][fit.machine.support])
         return model, lines
@@ -194,14 +198,8 @@ class Job:
         if folds > len(rows):
             self._warn(f"there are only {len(rows)} rows, so each is a fold of its own.")
         folds, predicted = min(folds, len(rows)), np.empty(len(rows))
-        classes = np.unique(self.y[rows] * self.is_classifier, return_inverse=True)[1]
-        X = self._X[rows]
-        if isinstance(self._kernel, str):
-            keys = kernel_matrix_keys(X.take(self._serials[rows], axis=1), self.threads)
-        else:
-            keys = row_keys(X, self.threads)
-        cells = np.unique(keys, return_inverse=True)[1]
-        fold = scoring_folds(cells, classes, None, folds, seed=0)
+        classes = _in_order_of_appearance(self.y[rows])[1] if self.is_classifier else None
+        fold = scoring_split(self._dataset(rows, classes, self.threads), folds, seed=0).fold
         side_by_side = self.threads if folds >= 2 * self.threads else 1
 
         def predict(k: int) -> None:
