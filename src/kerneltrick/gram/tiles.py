@@ -7,7 +7,7 @@ import numpy as np
 from kerneltrick.gram.base import Terms
 from kerneltrick.gram.microkernels import PANEL_BYTES, add_terms, set_flag
 from kerneltrick.gram.neighbourhoods import Neighbours, nearby
-from kerneltrick.gram.rounding import CHUNK, REPAIRED_SHARE
+from kerneltrick.gram.rounding import CHUNK, FEATURE_BLOCK, REPAIRED_SHARE
 from kerneltrick.gram.rows import Rows
 from kerneltrick.runtime.arrays import CACHE_LINE, Array
 from kerneltrick.runtime.jit import helper, jit
@@ -72,26 +72,38 @@ def _next_panel(tile: Array, targets: Array, at: int) -> tuple[Array, int]:
 
 
 @helper
+def _pack_dense(rows: Rows, members: Array, strip: int, panel: Array) -> None:
+    # A block of features at a time, so that its part of the panel stays in the first-level cache.
+    for first in range(0, rows.width, FEATURE_BLOCK):
+        for lane in range(len(members)):
+            start, at = (
+                rows.starts[members[lane]],
+                (lane & -strip) * rows.width + (lane & (strip - 1)),
+            )
+            for k in range(first, min(first + FEATURE_BLOCK, rows.width)):
+                panel[np.uint64(at + k * strip)] = rows.values[np.uint64(start + k)]
+
+
+@helper
 def _pack(
     plan: Plan, points: Points, members: Array, width: int, panel: Array, norms: Array, slots: Array
 ) -> None:
-    rows, used, strip = points.rows, 0, min(width, plan.strip)
+    rows, used = points.rows, 0
+    for lane in range(len(members)):
+        norms[lane] = points.norms[members[lane]]
+    if not rows.is_sparse:
+        _pack_dense(rows, members, min(width, plan.strip), panel)
+        return
     for lane in range(len(members)):
         start, stop = rows.starts[members[lane]], rows.starts[members[lane] + 1]
-        norms[lane] = points.norms[members[lane]]
-        if rows.is_sparse:
-            for entry in range(np.uint64(start), np.uint64(stop)):
-                column = np.uint64(rows.columns[entry])
-                used += slots[column] == 0
-                slot = slots[column] = slots[column] if slots[column] else used
-                if plan.is_binary:
-                    set_flag(panel, slot * width + lane)
-                else:
-                    panel[np.uint64(slot * width + lane)] = rows.values[entry]
-        else:
-            at = (lane & -strip) * rows.width + (lane & (strip - 1))
-            for k in range(stop - start):
-                panel[np.uint64(at + k * strip)] = rows.values[np.uint64(start + k)]
+        for entry in range(np.uint64(start), np.uint64(stop)):
+            column = np.uint64(rows.columns[entry])
+            used += slots[column] == 0
+            slot = slots[column] = slots[column] if slots[column] else used
+            if plan.is_binary:
+                set_flag(panel, slot * width + lane)
+            else:
+                panel[np.uint64(slot * width + lane)] = rows.values[entry]
 
 
 @helper

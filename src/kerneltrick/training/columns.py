@@ -7,7 +7,9 @@ import numpy as np
 
 from kerneltrick.gram.rows import Rows, rows_of
 from kerneltrick.runtime.arrays import Array, Matrix
-from kerneltrick.runtime.jit import helper, jit
+from kerneltrick.runtime.jit import jit
+from kerneltrick.runtime.simd import inlined
+from kerneltrick.runtime.vectors import strides
 
 _DWARFED = 0.01
 """A column this much narrower than another has a ten-thousandth of its say in the kernel."""
@@ -60,29 +62,37 @@ class ColumnStatistics(NamedTuple):
         return (np.flatnonzero(is_dwarfed), widest) if is_most else None
 
 
+def _count(x: Any, weight: Any, centre: Any, out: Any, width: Any, j: Any) -> None:
+    """Count x in column `j`, or a vector of them from there on."""
+    first, second, low, high = (out + k * width for k in range(4))
+    moved = x - centre.load(j, x.lanes)
+    first[j] = first.load(j, x.lanes) + moved * weight
+    second[j] = second.load(j, x.lanes) + moved * moved * weight
+    low[j], high[j] = np.minimum(x, low.load(j, x.lanes)), np.maximum(x, high.load(j, x.lanes))
+
+
+@inlined
+def _count_entry(x: Any, weight: Any, centre: Any, out: Any, width: Any, j: Any) -> None:
+    _count(x, weight, centre, out, width, j)
+
+
+@inlined
+def _count_row(values: Any, start: Any, weight: Any, centre: Any, out: Any, width: Any) -> None:
+    for j, lanes in strides(width, values.lanes):
+        _count(values.load(start + j, lanes), weight, centre, out, width, j)
+
+
 @jit
 def _tally(rows: Rows, share: Array, centre: Array, out: Array) -> None:
     """By column, over stored entries: Σ share × (x - centre) and its square, min, max, Σ share."""
-    first, second, low, high, covered = out[0], out[1], out[2], out[3], out[4]
     for row in range(len(share)):
-        start, stop = rows.starts[row], rows.starts[row + 1]
-        values, columns, weight = rows.values[start:stop], rows.columns[start:stop], share[row]
-        if rows.is_sparse:
-            for k in range(len(values)):
-                j: Any = np.uint64(columns[k])
-                _count(values[k], weight, centre, j, first, second, low, high)
-                covered[j] += weight
-        else:
-            for j in range(len(values)):
-                _count(values[j], weight, centre, j, first, second, low, high)
-
-
-@helper
-def _count(x: float, weight: float, centre: Array, j: int, *tallies: Array) -> None:
-    first, second, low, high = tallies
-    first[j] += weight * (x - centre[j])
-    second[j] += weight * (x - centre[j]) ** 2
-    low[j], high[j] = x if x < low[j] else low[j], x if x > high[j] else high[j]
+        if not rows.is_sparse:
+            _count_row(rows.values, rows.starts[row], share[row], centre, out, rows.width)
+            continue
+        for entry in range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])):
+            j = rows.columns[entry]
+            _count_entry(rows.values[entry], share[row], centre, out, rows.width, j)
+            out[4, np.uint64(j)] += share[row]
 
 
 def describe(X: Matrix, weight: Array) -> ColumnStatistics:
