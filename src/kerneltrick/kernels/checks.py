@@ -33,8 +33,27 @@ def symmetric_sample(
 
     It must be finite and symmetric, and the same in whatever batches it is asked for.
     """
-    rows = np.arange(0, row_count(X), -(-row_count(X) // most))
+    rows = _spread_rows(X, most)
     K = checked_block(kernel, take(X, rows), take(X, rows))
+    _check_sample(kernel, X, rows, K, tolerance)
+    return rows, K
+
+
+def whole_matrix(kernel: Callable[[Any, Any], Any], X: Any, most: int, tolerance: float) -> Array:
+    """The Gram matrix of all rows from one call, checked on a sample of up to `most` of them."""
+    rows, every = _spread_rows(X, most), take(X, np.arange(row_count(X)))
+    K = np.ascontiguousarray(checked_block(kernel, every, every))
+    _check_sample(kernel, X, rows, K[np.ix_(rows, rows)], tolerance)
+    return K
+
+
+def _spread_rows(X: Any, most: int) -> Array:
+    return np.arange(0, row_count(X), -(-row_count(X) // most))
+
+
+def _check_sample(
+    kernel: Callable[[Any, Any], Any], X: Any, rows: Array, K: Array, tolerance: float
+) -> None:
     a, b = np.unravel_index(abs(K - K.T).argmax(), K.shape)
     if abs(K[a, b] - K[b, a]) > tolerance * abs(K).max():
         raise ValueError(
@@ -42,7 +61,6 @@ def symmetric_sample(
             f"{rows[b]}, and {K[b, a]:.9g} for rows {rows[b]} and {rows[a]}."
         )
     _check_batches(kernel, X, rows, K, max(tolerance, _FLOAT32_NOISE))
-    return rows, K
 
 
 def _check_batches(

@@ -43,8 +43,9 @@ def solve_certified(search: Search, descent: Descent) -> Any:
             ending = descent.resume(0)
             continue
         is_last = bool(status) or ending is Ending.UNSOUND
+        if status is Status.TIME_LIMIT:
+            assess(gradient.values[search.point], search.variables, outcomes, 0)
         is_checked = status is not Status.TIME_LIMIT and _check(search, outcomes, is_last)
-        assess(gradient.values[search.point], search.variables, outcomes, 0)
         violation, noise, levels = outcome["violation"], outcome["noise"], outcome["levels"]
         goal = target(search.tolerance, levels[0], levels[1])
         doubt = outcome["doubt"]
@@ -101,7 +102,10 @@ def _wake_those_in_doubt(search: Search, coef: Array) -> Array:
 
 
 def _check(search: Search, outcomes: Array, is_last: bool) -> bool:
-    """Recompute the gradients that matter in float64, unless they plainly fail as they are."""
+    """Recompute the gradients that matter in float64, unless they plainly fail as they are.
+
+    Either way, the outcome is assessed.
+    """
     gradient, coef = search.gradient, search.coef()
     points = np.flatnonzero(_wake_those_in_doubt(search, coef))
     assess(gradient.values[search.point], search.variables, outcomes, 0)

@@ -66,9 +66,10 @@ class ShrinkingDescent(Descent):
             # If nearly every row is a support vector, there are none to send to sleep.
             is_dense = np.count_nonzero(variables.beta != 0) > 0.9 * count * 2.0**-stage
             is_dense &= search.pacing.free > 0.3 * count * 2.0**-stage
-            # If the new rows changed nothing, further stages would only be passes over all rows.
+            # If the new rows changed nothing, further rough stages would only cost passes over all.
             is_settled = 0 < steps == search.steps
             stage = 0 if is_dense or is_settled else stage - 1
+            enough = 0 if is_settled else enough
             # In the last stage, the early rows get a second look.
             admitted = (place < 2.0**-stage) & (place >= (stage > 0) * 2.0 ** -(stage + 1))
         return ending
@@ -89,12 +90,10 @@ class ShrinkingDescent(Descent):
         """Optimise the variables that are awake, at least to a violation of `enough`."""
         search, gradient, variables = self.search, self.search.gradient, self.search.variables
         awake = ~gradient.asleep()
-        active = np.flatnonzero(awake[search.point])
-        active = active[variables.lower[active] < variables.upper[active]]
+        active = np.flatnonzero(awake[search.point] & (variables.lower < variables.upper))
         if search.settings.shrinking and shrinks_first:
-            active = active[
-                self._nearest(variables.at(active), search.point[active], gradient.values)
-            ]
+            own = slice(None) if len(active) == len(search.point) else active  # It saves a copy.
+            active = active[self._nearest(variables.at(own), search.point[own], gradient.values)]
         chosen = np.empty(0, np.int64)
         while True:
             points, point = distinct(search.point[active])

@@ -14,7 +14,7 @@ from kerneltrick.gram.precomputed import PrecomputedGram, stored_whole
 from kerneltrick.gram.rows import copy_of_rows, in_best_layout, narrowed, used_columns
 from kerneltrick.gram.tiled import TiledGram
 from kerneltrick.kernels import Kernel, Linear
-from kerneltrick.kernels.checks import symmetric_sample
+from kerneltrick.kernels.checks import symmetric_sample, whole_matrix
 from kerneltrick.kernels.custom import UserKernel
 from kerneltrick.model.expansions import AnyKernel
 from kerneltrick.runtime.arrays import Array, Matrix, take
@@ -30,6 +30,11 @@ OVERFLOW = (
 )
 
 
+_CHECKED_ROWS = 32
+_COMPILED_ASYMMETRY, _CALLED_ASYMMETRY = 1e-9, 1e-4
+"""What to put down to rounding in a user's kernel. A callable may work in float32."""
+_ONE_CALL_ROWS = 1024
+"""On so few rows, calling a function costs about as much as its values do."""
 _STORING_COST = 10
 """Cycles per value above which many fits are faster reading one stored Gram matrix."""
 
@@ -152,9 +157,12 @@ class Dataset:
         with np.errstate(all="ignore"):
             if isinstance(kernel, Kernel):
                 if any(isinstance(leaf.core, UserKernel) for leaf in kernel.leaves()):
-                    symmetric_sample(kernel, self.X, 32, 1e-9)
+                    symmetric_sample(kernel, self.X, _CHECKED_ROWS, _COMPILED_ASYMMETRY)
             elif callable(kernel):
-                symmetric_sample(kernel, self.X, 32, 1e-4)
+                checking = kernel, self.X, _CHECKED_ROWS, _CALLED_ASYMMETRY
+                if len(self.row_classes) <= _ONE_CALL_ROWS and not self.remote:
+                    return KernelValues(kernel, PrecomputedGram(whole_matrix(*checking)))
+                symmetric_sample(*checking)
             make = self.remote.kernel_values if self.remote else self._own_values
             values = make(kernel, may_move)
         if not getattr(values.gram, "largest_value", 0) < 1e250:

@@ -33,7 +33,9 @@ class Samples:
 
     def total(self, by_row: Array) -> Array:
         """Add up a quantity over each sample's rows."""
-        return np.add.reduceat(by_row[self.members], self.offsets[:-1])
+        values = by_row[self.members]
+        is_merged = len(self.offsets) <= len(self.members)
+        return np.add.reduceat(values, self.offsets[:-1]) if is_merged else values
 
 
 @jit
