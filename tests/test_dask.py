@@ -51,7 +51,10 @@ def calls(monkeypatch, client):
     monkeypatch.setattr(active, "_REMOTE_VARIABLES", 100)
     made, call = [], Actors.call
     monkeypatch.setattr(Actors, "call", lambda *a: (made.append(a[1]), call(*a))[1])
-    client.wait_for_workers(2)
+    if not eventually(lambda: len(client.nthreads()) >= 2):
+        # Now and then Dask does not replace a worker that a test has killed.
+        client.cluster.scale(len(client.cluster.worker_spec) + 1)
+    client.wait_for_workers(2, timeout=60)
     yield made
     assert eventually(lambda: not client.run_on_scheduler(_task_keys)), "Something was left behind."
 
