@@ -19,7 +19,7 @@ from scipy import sparse
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import normalize
 
-from benchmarks.contestants import peak_megabytes
+from benchmarks.contestants import best_time, peak_megabytes
 from benchmarks.suite import describe_machine
 
 SLOWER = 0.9
@@ -127,14 +127,6 @@ INPUTS = {
 BATCH = 200
 
 
-def best_time(action):
-    times, end = [], time.perf_counter() + _SECONDS
-    while len(times) < _MOST_REPEATS and (start := time.perf_counter()) < end:
-        action()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
 def measure(module, name):
     """Seconds for each call, and the peak MB over all of them."""
     warnings.simplefilter("ignore")
@@ -158,8 +150,11 @@ def measure(module, name):
             first[label] = time.perf_counter() - start
 
     megabytes = peak_megabytes(call_each)
-    is_long = {label: module != "kerneltrick" and first[label] > 1 for label in calls}
-    return {k: first[k] if is_long[k] else best_time(call) for k, call in calls.items()}, megabytes
+    times = {}
+    for label, call in calls.items():
+        is_long = module != "kerneltrick" and first[label] > 1  # The peer has nothing to compile.
+        times[label] = first[label] if is_long else best_time(call, _MOST_REPEATS, _SECONDS)
+    return times, megabytes
 
 
 def compared(name):

@@ -36,10 +36,12 @@ class Result:
     """Kernel values used, over support vectors × rows."""
 
 
-def best_time(action: Callable[[], Any], repeats: int = _REPEATS) -> float:
+def best_time(
+    action: Callable[[], Any], repeats: int = _REPEATS, seconds: float = _REPEAT_SECONDS
+) -> float:
     """The least of a few runs, or of fewer once they have taken a while."""
     times: list[float] = []
-    while len(times) < repeats and sum(times) < _REPEAT_SECONDS:
+    while len(times) < repeats and sum(times) < seconds:
         start = time.perf_counter()
         action()
         times.append(time.perf_counter() - start)

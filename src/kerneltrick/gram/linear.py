@@ -67,15 +67,21 @@ def _add_projections(rows: Rows, w: Array, targets: Array, out: Array) -> None:
             out[t] += dot(w, 0, rows.values, start, rows.width)
 
 
-def projections(X: Matrix, w: Array, threads: int) -> Array:
-    """X w, the same bit for bit whatever the number of threads, which BLAS does not promise."""
-    rows, targets, out = rows_of(X), np.arange(X.shape[0]), np.zeros(X.shape[0])
+def _project(rows: Rows, w: Array, targets: Array, out: Array, threads: int) -> None:
+    """Add each target's product with w to `out`."""
+    entries = len(rows.values) / (len(rows.starts) - 1)
     for_ranges(
         lambda a, b: _add_projections(rows, w, targets[a:b], out[a:b]),
-        len(out),
-        2 * len(rows.values),
+        len(targets),
+        len(targets) * (2 * entries + 10),
         threads,
     )
+
+
+def projections(X: Matrix, w: Array, threads: int) -> Array:
+    """X w, the same bit for bit whatever the number of threads, which BLAS does not promise."""
+    out = np.zeros(X.shape[0])
+    _project(rows_of(X), w, np.arange(len(out)), out, threads)
     return out
 
 
@@ -122,12 +128,7 @@ class LinearGram(Gram):
     ) -> None:
         w = np.zeros(self._rows.width)
         _add_rows(rows, sources, coef, w)
-        for_ranges(
-            lambda a, b: _add_projections(self._rows, w, targets[a:b], out[0, a:b]),
-            len(targets),
-            len(targets) * (2 * len(self._rows.values) / len(self._lengths) + 10),
-            threads,
-        )
+        _project(self._rows, w, targets, out[0], threads)
         # An upper bound, by the Cauchy-Schwarz inequality.
         out[1] += self._lengths[targets] * (abs(coef) * lengths).sum()
 

@@ -125,6 +125,12 @@ def used_columns(X: Matrix) -> Array | None:
     return np.unique(X.indices)
 
 
+def compacted(X: Matrix) -> tuple[Matrix, Array]:
+    """A CSR matrix without the columns that it does not use, and the columns that are left."""
+    columns, places = np.unique(X.indices, return_inverse=True)
+    return sparse.csr_array((X.data, places, X.indptr), (X.shape[0], len(columns))), columns
+
+
 def narrowed(X: Matrix, columns: Array, power: int = 2) -> Matrix:
     """Only `columns` of X, and a last one with the `power`-norm of what each row has elsewhere.
 

@@ -76,10 +76,8 @@ def _pack_dense(rows: Rows, members: Array, strip: int, panel: Array) -> None:
     # A block of features at a time, so that its part of the panel stays in the first-level cache.
     for first in range(0, rows.width, FEATURE_BLOCK):
         for lane in range(len(members)):
-            start, at = (
-                rows.starts[members[lane]],
-                (lane & -strip) * rows.width + (lane & (strip - 1)),
-            )
+            start = rows.starts[members[lane]]
+            at = (lane & -strip) * rows.width + (lane & (strip - 1))
             for k in range(first, min(first + FEATURE_BLOCK, rows.width)):
                 panel[np.uint64(at + k * strip)] = rows.values[np.uint64(start + k)]
 

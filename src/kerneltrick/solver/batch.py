@@ -10,7 +10,6 @@ from kerneltrick.gram.base import Gram, padded
 from kerneltrick.gram.cache import CachedGram
 from kerneltrick.gram.function import FunctionGram
 from kerneltrick.gram.precomputed import stored_whole
-from kerneltrick.gram.rounding import ErrorBound
 from kerneltrick.gram.stored import READING_COST
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.runtime.threads import for_each, stop_if_cancelled
@@ -132,7 +131,7 @@ class _Batch:
         base, settings = self.family[0], self.settings
         offsets = base.offsets[first : last + 1] - base.offsets[first]
         blocks = self.gram.squares(base.variables.rows[base.span(first, last)], offsets)
-        bound = ErrorBound(*map(float, self.gram.rounding_error()))
+        bound = self.gram.rounding_error()
         tol, limit = self._tightest, settings.max_steps
         for member, (problems, out) in enumerate(zip(self.family, self.solutions, strict=True)):
             if member:

@@ -71,9 +71,7 @@ def _count(x: Any, weight: Any, centre: Any, out: Any, width: Any, j: Any) -> No
     low[j], high[j] = np.minimum(x, low.load(j, x.lanes)), np.maximum(x, high.load(j, x.lanes))
 
 
-@inlined
-def _count_entry(x: Any, weight: Any, centre: Any, out: Any, width: Any, j: Any) -> None:
-    _count(x, weight, centre, out, width, j)
+_count_entry = inlined(_count)
 
 
 @inlined

@@ -51,10 +51,6 @@ class Formulation:
         """`tol`, tightened where the gradient's own scale is small."""
         return Tolerance(tol, tol)
 
-    def lacks_margin(self, outcomes: Array, tolerance: Tolerance) -> Array:
-        """Which problems have w = 0 as their optimum, or one too near it to tell apart."""
-        return np.zeros(len(outcomes), bool)
-
     def raised_nu(self, rises: Array, weight: Array) -> Array | None:
         """Each problem's ν, from the factors by which they rose; None if none did."""
         return None
@@ -105,6 +101,7 @@ class NuClassification(Formulation):
         return margins, outcomes["violation"] + outcomes["noise"]
 
     def lacks_margin(self, outcomes: Array, tolerance: Tolerance) -> Array:
+        """Which problems have w = 0 as their optimum, or one too near it to tell apart."""
         margins, blur = self._margins(outcomes)
         return _has_ended(outcomes) & (margins < np.maximum(tolerance.least_margin, 5 * blur))
 

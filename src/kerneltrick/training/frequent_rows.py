@@ -7,6 +7,7 @@ such as one combination of a few categories, will recur in new data, where remem
 import numpy as np
 from scipy import sparse
 
+from kerneltrick.gram.rows import compacted
 from kerneltrick.runtime.arrays import Array, take
 from kerneltrick.training.dataset import Dataset
 from kerneltrick.training.equal_rows import row_keys
@@ -43,7 +44,7 @@ def _is_table(data: Dataset, rows: Array, weight: Array) -> bool:
         return False
     cases = take(data.X, rows[first[:_SAMPLED_CASES]])
     if sparse.issparse(cases):
-        cases = cases[:, np.unique(cases.indices)].toarray()
+        cases = compacted(cases)[0].toarray()
     elif not hasattr(cases, "shape") or np.asarray(cases).dtype.kind not in "fiub":
         return bool(disagree)  # Nothing is known of what such rows hold.
     return _has_few_levels(np.asarray(cases, float))

@@ -64,8 +64,8 @@ def degeneracy(fit: Fit) -> str | None:
             f"{' at most' if count > 1 else ''}, the smallest with a clear margin. To keep a lower "
             "nu, use a richer kernel."
         )
-    is_one_class = isinstance(fit.formulation, OneClass)
-    if is_one_class and fit.formulation.lacks_margin(outcomes, fit.tolerance)[0]:
+    formulation = fit.formulation
+    if isinstance(formulation, OneClass) and formulation.lacks_margin(outcomes, fit.tolerance)[0]:
         return (
             "The margin is zero, so there is no frontier, and the rows all count as inliers. A "
             "one-class SVM separates them from the origin, and with this kernel they surround it. "

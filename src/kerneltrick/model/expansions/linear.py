@@ -8,6 +8,7 @@ from scipy import sparse
 
 from kerneltrick.gram.base import Terms
 from kerneltrick.gram.linear import centred
+from kerneltrick.gram.rows import compacted
 from kerneltrick.kernels import Kernel
 from kerneltrick.model.expansions.base import Expansion, rows_at, rows_per_block
 from kerneltrick.runtime.arrays import Array, Matrix, spans
@@ -38,18 +39,11 @@ def _moved_weights(vectors: Matrix, terms: Terms) -> Matrix:
     return weights
 
 
-def _compacted(vectors: Matrix) -> tuple[Matrix, Array]:
-    """Sparse vectors without the columns that they do not use, and the columns that are left."""
-    columns, places = np.unique(vectors.indices, return_inverse=True)
-    shape = vectors.shape[0], len(columns)
-    return sparse.csr_array((vectors.data, places, vectors.indptr), shape), columns
-
-
 def primal_weights(vectors: Matrix, terms: Terms) -> Matrix:
     """w = Σ c x for each sum, without the cancellation that a far-off origin would cause."""
     if not sparse.issparse(vectors):
         return _moved_weights(vectors, terms)
-    compact, columns = _compacted(vectors)
+    compact, columns = compacted(vectors)
     w = _moved_weights(compact, terms)
     return sparse.csr_array((w.data, columns[w.indices], w.indptr), (terms.sums, vectors.shape[1]))
 
@@ -67,7 +61,7 @@ class LinearExpansion(Expansion):
     def sums(self, Z: Any, rows: slice | Array) -> Array:
         Z = self._view(rows_at(Z, rows))
         if sparse.issparse(Z):  # SciPy would copy the weights, to transpose them.
-            Z, columns = _compacted(Z)
+            Z, columns = compacted(Z)
             return np.ascontiguousarray((Z @ self._weights.T[columns]).T)
         return self._weights @ Z.T
 
@@ -117,6 +111,6 @@ def through_weights(kernel: Kernel, vectors: Matrix, terms: Terms) -> Expansion 
     if not sparse.issparse(vectors):
         is_small = terms.sums * vectors.shape[1] <= max(_MOST_WEIGHTS, 4 * vectors.size)
         return LinearExpansion(kernel.embed, vectors, terms) if is_small else None
-    compact, columns = _compacted(vectors)
+    compact, columns = compacted(vectors)
     is_small = terms.sums * len(columns) <= max(_MOST_WEIGHTS // 4, 4 * vectors.size)
     return SparseLinearExpansion(kernel.embed, compact, columns, terms) if is_small else None
