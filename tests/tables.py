@@ -3,12 +3,15 @@
 import contextlib
 import io
 import json
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from kerneltrick.cli.main import main
+from kerneltrick.tables.reading.files import read_table
+from kerneltrick.tables.reading.source import Reading, Source
 
 FIXED = "--C", 4, "--gamma", 0.2, "--folds", 2
 
@@ -28,6 +31,32 @@ def orchards(rows=90, seed=0):
     )
     frame.loc[[4, 11], "height"] = np.nan
     return frame
+
+
+def saved(frame, name="table.csv", **options):
+    frame.to_csv(name, **{"index": False} | options)
+    return name
+
+
+def written(content, name="table.csv"):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return name
+
+
+def read(path, **options):
+    return read_table(Source(path, Reading(**options)))
+
+
+def types(facts):
+    return {column["name"]: column["type"] for column in facts["columns"]}
+
+
+def predict(table, *options):
+    return command("predict", "model.ktm", table, *options)
+
+
+def evaluate(table, *options):
+    return command("evaluate", "model.ktm", table, "--json", *options)
 
 
 class Result(NamedTuple):
@@ -67,3 +96,8 @@ def fit(table, *options, target="fruit"):
     """With fixed parameters, into `model.ktm`."""
     aim = ["--target", target] if target else []
     return command("fit", table, *aim, *FIXED, "--json", "-q", "-o", "model.ktm", *options)
+
+
+def tuned(table, *options, target="y"):
+    """With a search, into `model.ktm`."""
+    return command("fit", table, "--target", target, "--json", "-q", "-o", "model.ktm", *options)

@@ -149,7 +149,7 @@ def test_every_damage_is_noticed(path):
     causes = {
         "truncated": [whole[:size] for size in range(1, len(whole))],
         "too large": [whole + b"\0", whole[:16] + struct.pack("<Q", 2**60) + whole[24:]],
-        "version 2, which is newer": [whole[:8] + b"\2" + whole[9:]],
+        "version 9, which is newer": [whole[:8] + b"\x09" + whole[9:]],
         "model.ktm": [b"", *flipped[:32]],
         "altered": flipped[32:],
     }
@@ -235,10 +235,15 @@ def test_a_failed_or_killed_save_leaves_the_old_file(path, monkeypatch):
     assert path.read_bytes() == old
 
 
-@pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("*.ktm")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "fixture",
+    sorted([*FIXTURES.glob("*.ktm"), *FIXTURES.glob("*table*.pickle")]),
+    ids=lambda path: path.name,
+)
 def test_files_of_every_format_version_open(fixture):
     expected = json.loads(fixture.with_suffix(".json").read_text())
-    model, X = load(fixture), pd.DataFrame(expected.pop("X"))
+    model = load(fixture) if fixture.suffix == ".ktm" else pickle.loads(fixture.read_bytes())
+    X = pd.DataFrame(expected.pop("X"))
     assert model.predict(X).tolist() == pytest.approx(expected.pop("predict"))
     for method, result in expected.items():
         np.testing.assert_allclose(getattr(model, method)(X), result, atol=1e-12)

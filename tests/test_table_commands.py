@@ -1,7 +1,12 @@
 """`kerneltrick fit`, `predict`, `evaluate` and `inspect`."""
 
 import base64
+import functools
+import os
 import re
+import signal
+import subprocess
+import sys
 import tracemalloc
 from pathlib import Path
 
@@ -20,22 +25,16 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import kerneltrick
 from kerneltrick.io import read_libsvm, write_libsvm
-from kerneltrick.tables import layout
-from tests.tables import command, fit, orchards
+from kerneltrick.tables.reading import layout
+from tests.tables import command, fit, orchards, saved, written
 
 NEW = orchards(60, seed=1)
 
 
 @pytest.fixture(autouse=True)
-def _in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def _tables(in_a_scratch_folder):
     saved(orchards(), "train.csv")
     saved(NEW, "new.csv")
-
-
-def saved(frame, name="table.csv"):
-    frame.to_csv(name, index=False)
-    return name
 
 
 def test_from_a_table_to_predictions():
@@ -169,7 +168,7 @@ def test_rare_classes_and_missing_targets():
         "fit", saved(train), "--target", "fruit", "--balanced", "--folds", 3, "--json"
     ).facts
     assert (facts["rows"], facts["classes"][-1]) == (88, "quince")
-    assert "Rows without a target are left out: 2, from row 3." in facts["notes"]
+    assert "Left out for lack of a target: rows 3, 4." in facts["notes"]
 
 
 def test_unseen_categories_are_counted_and_unseen_labels_stop():
@@ -199,6 +198,25 @@ def test_failures_leave_files_alone(monkeypatch):
     assert "--nu has no effect" in fit("train.csv", "--nu", 0.1).error
     assert Path("out.csv").read_text() == "before"
     assert len(list(Path().iterdir())) == 5
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows ends a process without telling it.")
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_terminated_command_leaves_no_file(name, tmp_path):
+    fit("train.csv")
+    (scratch := tmp_path / "scratch").mkdir()
+    before, number = set(tmp_path.rglob("*")), getattr(signal, name)
+    arguments = sys.executable, "-m", "kerneltrick", "predict", "model.ktm", "-", "-o", "out.csv"
+    environment = os.environ | {"TMPDIR": str(scratch)}
+    default = functools.partial(signal.signal, number, signal.SIG_DFL)
+    with subprocess.Popen(
+        arguments, stdin=subprocess.PIPE, env=environment, preexec_fn=default
+    ) as process:
+        process.stdin.write(b"\n" * 2**20)  # This waits until the command is reading.
+        assert set(tmp_path.rglob("*")) > before
+        process.send_signal(number)
+    assert process.returncode == 128 + number
+    assert set(tmp_path.rglob("*")) == before
 
 
 def test_predictions_stream(monkeypatch):
@@ -233,7 +251,17 @@ def test_labels_stay_text():
 @pytest.mark.parametrize(
     ("options", "headings"),
     [
-        (["--target", "fruit"], ["Each class", "Confusion matrix", "Reliability", "Search"]),
+        (
+            ["--target", "fruit"],
+            [
+                "Each class",
+                "Confusion matrix",
+                "ROC curve",
+                "Precision and recall",
+                "Reliability",
+                "Search",
+            ],
+        ),
         (["--target", "height"], ["Residuals", "Search"]),
         (["--task", "outliers"], ["Outlier scores"]),
     ],
@@ -304,6 +332,8 @@ def test_one_row_is_read_as_the_training_table_was():
     Path("new.csv").write_text("grade\tx\naverage\t1,250\n")
     assert list(command("predict", "model.ktm", "new.csv").frame.iloc[0]) == list(expected)
     Path("new.csv").write_text('grade,x\ngood,"1,250"\n')
-    assert "--decimal" in command("predict", "model.ktm", "new.csv").error
+    assert command("predict", "model.ktm", "new.csv").frame.equals(
+        command("predict", "model.ktm", written("grade,x\ngood,1.25\n", "other.csv")).frame
+    )
     Path("new.csv").write_text("grade,x\ngood,1\n,\npoor,2\n,\n")
-    assert "Blank rows are left out: 1." in command("predict", "model.ktm", "new.csv").err
+    assert "Left out as blank: row 3." in command("predict", "model.ktm", "new.csv").err

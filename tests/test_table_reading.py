@@ -2,35 +2,27 @@
 
 import csv
 import gzip
+import io
+import re
 import subprocess
 import sys
 from pathlib import Path
 
-import duckdb
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import kerneltrick
-from kerneltrick.tables.reading import Reading, read_table
-from kerneltrick.tables.spelling import parse_number
-from tests.tables import command, fit, orchards
+from kerneltrick.tables.reading.spelling import parse_number
+from tests.tables import command, fit, orchards, predict, read, saved, types, written
 
+pytestmark = pytest.mark.usefixtures("in_a_scratch_folder")
 FRAME = orchards()
 CLEAN = FRAME.to_csv(index=False, lineterminator="\n")
-
-
-@pytest.fixture(autouse=True)
-def _in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def written(content, name="table.csv"):
-    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return name
 
 
 def spelled(**options):
@@ -49,7 +41,7 @@ def workbook(path, **options):
 
 
 def parquet(path):
-    duckdb.from_df(FRAME).write_parquet(path)
+    FRAME.to_parquet(path)
     return path
 
 
@@ -67,7 +59,14 @@ FORMS = {
     "titles": lambda: written("Orchard survey\nExported 3 May, by hand\n\n" + CLEAN),
     "padded title": lambda: written("Orchard survey,,,,,\n,,,,,\n" + CLEAN),
     "blank rows": lambda: written(with_rows(lambda k, line: line + "\n,,,,,\n" * (k % 7 == 0))),
-    "totals": lambda: written(CLEAN + "Total,300,250000,,,\n"),
+    "totals": lambda: written(f"{CLEAN}Suma,{FRAME.height.sum():.1f},{FRAME.crop.sum():.0f},,,\n"),
+    "a note below": lambda: written(CLEAN + "\nSource: the orchard survey\n"),
+    "units": lambda: written(with_rows(lambda k, line: line + "\n,m,kg,,," * (k == 0))),
+    "R's row names": lambda: written(
+        FRAME.set_index("id").to_csv(sep=" ", index_label=False, na_rep="NA")
+    ),
+    "errors": lambda: written(spelled(na_rep="#DIV/0!")),
+    "years of two digits": lambda: written(spelled(date_format="%d-%b-%y")),
     "spaces": lambda: written(CLEAN.replace(",", " , ")),
     "trailing commas": lambda: written(with_rows(lambda k, line: line + ",")),
     "question marks": lambda: written(spelled(na_rep="?")),
@@ -97,8 +96,8 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_other_spellings_give_the_clean_result(form):
     clean = fit(written(CLEAN, "clean.csv")).facts
-    expected, path = command("predict", "model.ktm", "clean.csv").frame, FORMS[form]()
-    pd.testing.assert_frame_equal(command("predict", "model.ktm", path).frame, expected)
+    expected, path = predict("clean.csv").frame, FORMS[form]()
+    assert_array_equal(predict(path).frame, expected)
     facts = fit(path).facts
     assert (facts["rows"], facts["classes"]) == (90, clean["classes"])
     assert facts["score"]["log_loss"] == pytest.approx(clean["score"]["log_loss"], rel=1e-2)
@@ -112,12 +111,12 @@ def test_other_spellings_give_the_clean_result(form):
 )
 def test_encodings_are_recognised(encoding, word):
     path = written(("a,b\n" + f"1,{word}\n" * 5).encode(encoding))
-    assert read_table(path, Reading()).cells[1][0] == word
+    assert read(path).cells[1][0] == word
 
 
 def test_an_encoding_can_be_named():
     path = written("a,b\n1,Łódź\n".encode("iso8859_2"))
-    assert read_table(path, Reading(encoding="iso8859_2")).cells[1][0] == "Łódź"
+    assert read(path, encoding="iso8859_2").cells[1][0] == "Łódź"
     assert "is not utf-8 text" in fit(path, "--encoding", "utf-8").error
     assert "'klingon' is not a text encoding" in fit(path, "--encoding", "klingon").error
 
@@ -169,7 +168,8 @@ def test_faults_are_located(content, message):
 def test_an_ambiguous_decimal_mark_is_asked_about():
     path = written("x;fruit\n" + "".join(f"{k + 1}.250;{'ab'[k % 2]}\n" for k in range(30)))
     assert "row 2, column 'x': '1.250' could have a decimal point" in fit(path).error
-    assert read_table(path, Reading(decimal=",")).numbers(0)[0][0] == 1250
+    assert fit(path, "--decimal", ",").status == 0
+    assert kerneltrick.load("model.ktm").coders[0].fill == 15_750
 
 
 def test_random_bytes_give_a_table_or_a_clear_error():
@@ -179,7 +179,7 @@ def test_random_bytes_give_a_table_or_a_clear_error():
         for at in rng.integers(len(content), size=rng.integers(6)):
             content[at] = rng.choice([*b'\0\n\r",;\t\xff ', rng.integers(256)])
         try:
-            outcomes.add(len(read_table(written(bytes(content)), Reading()).rows) > 0)
+            outcomes.add(len(read(written(bytes(content))).rows) > 0)
         except ValueError as error:
             outcomes.add(str(error)[:9])
     assert outcomes == {True, "table.csv"}
@@ -190,3 +190,168 @@ def test_random_bytes_give_a_table_or_a_clear_error():
 def test_numbers_survive_either_convention(value):
     assert parse_number(repr(value), ".") == value
     assert parse_number(f"{value:,}".translate(str.maketrans(",.", ".,")), ",") == value
+
+
+def test_quoted_text_does_not_decide_the_separator():
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        notes = [" &amp; ".join(rng.choice(["a, b", "c"], 4)) + "," for _ in range(30)]
+        frame = pd.DataFrame({"note": notes, "x": rng.random(30), "y": rng.integers(2, size=30)})
+        assert list(read(saved(frame)).cells[0]) == notes
+
+
+def test_columns_aligned_by_spaces_and_then_a_tab():
+    lines = [f'{k / 7:<8.2f} {k % 4}   {70 + k % 9:<5}\t"car number {k}"\n' for k in range(30)]
+    table = read(written("".join(lines)))
+    assert [column[29] for column in table.cells] == ["4.14", "1", "72", "car number 29"]
+    assert len(table.rows) == 30
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("separator", ",;\t|")
+def test_spaces_in_every_row_are_no_separator(separator, header):
+    frame = pd.DataFrame({"day": "3 Mar 2020", "x": np.arange(30) / 4, "load": "5 kg"})
+    path = saved(frame, sep=separator, header=header, decimal=",")
+    assert [column[1] for column in read(path).cells] == ["3 Mar 2020", "0,25", "5 kg"]
+
+
+def test_a_null_among_parquet_integers_is_a_gap():
+    counts = pd.array([None, *np.arange(89) % 13], "Int64")
+    frame = FRAME.assign(count=counts, id=pd.array([None, *range(2**60, 2**60 + 89)], "Int64"))
+    frame.to_parquet("table.parquet")
+    assert types(fit("table.parquet").facts)["count"] == "number"
+    assert_array_equal(predict("table.parquet").frame, predict(saved(frame)).frame)
+
+
+def test_merged_cells_fill_their_rows_and_hidden_sheets_are_passed_over():
+    book = openpyxl.Workbook()
+    sheet, hidden = book.active, book.create_sheet("Lookup")
+    hidden.sheet_state = "hidden"
+    for k in range(500):
+        hidden.append([k, k, k, k])
+    sheet["B1"] = "Yields by site"
+    sheet.merge_cells("B1:D1")
+    sheet.append([None, "site", "x", "y"])
+    for k in range(90):
+        sheet.append([None, None if k % 30 else "ABC"[k // 30], k % 7, k // 30 * 10 + k % 7 / 10])
+    for first in 3, 33, 63:
+        sheet.merge_cells(f"B{first}:B{first + 29}")
+    book.save("table.xlsx")
+    assert list(read("table.xlsx").cells[0]) == list(np.repeat(list("ABC"), 30))
+    assert fit("table.xlsx", target="y").facts["score"]["value"] > 0.97
+    assert len(read("table.xlsx", sheet="Lookup").rows) > 490
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#VALUE!", "#NAME?", "#WERT!", "#NV", "Err:502"])
+def test_spreadsheet_errors_are_gaps_among_words_too(error):
+    frame = FRAME.assign(region=FRAME.region.mask(FRAME.index < 9))
+    fit(saved(frame))
+    assert_array_equal(
+        predict(saved(frame, "new.csv", na_rep=error)).frame, predict("table.csv").frame
+    )
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [("gbk", "北京 上海 广州"), ("cp1251", "Москва Казань Сочи"), ("cp1250", "Łódź Kraków Gdańsk")],
+)
+def test_the_training_encoding_is_kept(encoding, words):
+    city = np.tile(words.split(), 100)
+    frame = pd.DataFrame({"city": city, "x": np.arange(300) % 7, "y": np.tile(list("abc"), 100)})
+    assert (
+        repr(words.split()[0]) in fit(saved(frame, encoding=encoding), target="y").facts["notes"][0]
+    )
+    for again in encoding, "utf-8", "utf-16":
+        for row in range(3):
+            result = predict(saved(frame[row : row + 1], "new.csv", encoding=again))
+            assert (list(result.frame.prediction), result.err) == (["abc"[row]], "")
+
+
+def test_one_column_of_decimal_commas_is_read_as_in_training():
+    frame = pd.DataFrame({"x": np.arange(40) / 8, "y": np.arange(40) // 20})
+    fit(saved(frame, sep=";", decimal=","), target="y")
+    assert list(predict(written("x\n0,5\n4,125\n", "new.csv")).frame.prediction) == [0, 1]
+
+
+def test_limits_are_named():
+    with gzip.open("table.csv.gz", "wb", compresslevel=1) as file:
+        file.write(CLEAN.encode() + b"a" * 2**25)
+    assert "a line of over 16 MB" in fit("table.csv.gz").error
+    assert "over 100,000 columns" in fit(written(("1," * 100_000 + "1\n") * 12)).error
+
+
+def test_further_gaps_are_kept_by_the_model():
+    fit(written(CLEAN, "clean.csv"))
+    expected = predict("clean.csv").frame
+    for gap in "-999", "n.d.":
+        fit(path := written(spelled(na_rep=gap)), "--gaps", gap)
+        assert_array_equal(predict(path).frame, expected)
+        probabilities = kerneltrick.load("model.ktm").predict_proba(
+            pd.read_csv(path, na_filter=False)
+        )
+        assert_allclose(probabilities, expected.iloc[:, 2:], atol=1e-8)
+
+
+def generated(rng, rows):
+    words = ["north", "Süd", "a, b", 'the "best"', "x;y", "two\nlines", "NA", "far away"]
+    columns = {
+        "id": [f"R{k}" for k in range(rows)],
+        "amount": rng.lognormal(6, 2, rows).round(2),
+        "change (%)": rng.normal(size=rows).round(rng.integers(1, 5)),
+        "count": rng.poisson(4, rows),
+        "with gaps": np.where(rng.random(rows) < 0.2, np.nan, rng.random(rows).round(2)),
+        "kind": rng.choice(rng.choice(words, 3, replace=False), rows),
+        "day": pd.Timestamp("1965-01-01") + pd.to_timedelta(rng.integers(9000, size=rows), "D"),
+    }
+    names = ["count", *rng.choice([n for n in columns if n != "count"], rng.integers(1, 6), False)]
+    frame = pd.DataFrame({name: columns[name] for name in rng.permutation(names)})
+    return frame.assign(y=np.where(columns["count"] + rng.normal(size=rows) > 4, "high", "low"))
+
+
+def saved_somehow(frame, rng):
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    frame = frame.iloc[:, rng.permutation(frame.shape[1])]
+    match pick("text", "text", "text", "text", "workbook", "parquet"):
+        case "workbook":
+            frame.to_excel("other.xlsx", index=False, startrow=pick(0, 3), startcol=pick(0, 2))
+            return "other.xlsx"
+        case "parquet":
+            frame.to_parquet("other.parquet")
+            return "other.parquet"
+    separator, end = pick(*",;\t|"), pick("\n", "\r\n")
+    frame.to_csv(
+        text := io.StringIO(),
+        index=False,
+        sep=separator,
+        decimal=pick(".", ","),
+        quoting=pick(csv.QUOTE_MINIMAL, csv.QUOTE_ALL),
+        na_rep=pick("", "NA", "?", "#N/A", "#DIV/0!"),
+        date_format=pick("%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y", "%d/%m/%y", "%d-%b-%y", "%B %d, %Y"),
+        lineterminator=end,
+    )
+    blank = separator * (frame.shape[1] - 1) + end
+    above = pick("", f"Results of the trial{end}{end}", f"Trial{blank}{blank}", end)
+    below = pick("", end * 2, blank, f"{end}Source: our own records{end}" * (frame.shape[1] > 2))
+    content = (above + text.getvalue() + below).encode(
+        pick("utf-8", "utf-8-sig", "utf-16", "cp1252")
+    )
+    return written(pick(bytes, gzip.compress)(content), "other.csv")
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_way_of_saving_gives_the_clean_predictions_or_names_a_cause(seed):
+    rng = np.random.default_rng(seed)
+    train, new = np.split(np.arange(63), [rng.choice([40, 60, 62])])
+    train, new = (frame := generated(rng, 63)).iloc[train], frame.iloc[new]
+    fit(saved(train), target="y")
+    expected = predict(saved(new, "new.csv")).frame
+    for is_refitted in False, True:
+        result = fit(saved_somehow(train, rng), target="y") if is_refitted else None
+        if not (result and result.status):
+            result = predict(saved_somehow(new.drop(columns=["y"] * rng.integers(2)), rng))
+        if result.status:
+            assert re.search(r"row \d+, column .* Say which with --(dates|decimal)", result.error)
+        else:
+            assert_allclose(result.frame.iloc[:, -2:], expected.iloc[:, -2:], atol=5e-3)

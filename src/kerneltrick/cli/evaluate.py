@@ -6,10 +6,13 @@ import numpy as np
 
 from kerneltrick.cli.running import check_files
 from kerneltrick.cli.session import predictions, show, table_model
-from kerneltrick.tables.description import percent, score_lines
+from kerneltrick.runtime.arrays import Array
+from kerneltrick.tables.description import class_line, score_lines, verdict
 from kerneltrick.tables.model import TableModel
+from kerneltrick.tables.notes import prediction_notes
+from kerneltrick.tables.reading.table import Table
 from kerneltrick.tables.scores import HeldOut, scores_of, trivial_prediction
-from kerneltrick.tables.table import Table
+from kerneltrick.tables.threshold import labelled_outliers, positive_class
 from kerneltrick.tables.unseen import Unseen
 
 
@@ -23,40 +26,42 @@ def _target_position(table: Table, model: TableModel, asked: str | None) -> int:
     raise ValueError(f"{table.source.name} lacks the target{name}. Name its column with --target.")
 
 
+def _targets(table: Table, model: TableModel, asked: str | None) -> tuple[Array, Array]:
+    """Each row's target, and whether it has one. For outliers, that is the text of its label."""
+    if model.schema.task != "outliers":
+        return model.schema.targets(table, _target_position(table, model, asked))
+    if not asked:
+        return np.zeros(len(table.rows)), np.ones(len(table.rows), bool)
+    codes, texts = table.texts(table.source.position(asked))
+    labels = np.array(texts, object)[codes]
+    return labels, labels != ""
+
+
 def run(options: Namespace) -> None:
     check_files({"model": options.model, "input": options.table}, [])
     model = table_model(options)
-    task, unseen, parts, skipped = model.schema.task, Unseen(model), [], 0
+    task, unseen, parts = model.schema.task, Unseen(model), []
     for table, outputs in predictions(options, model, unseen):
-        actual, is_known = np.zeros(len(table.rows)), np.ones(len(table.rows), bool)
-        if task != "outliers":
-            actual, is_known = model.schema.targets(
-                table, _target_position(table, model, options.target)
-            )
+        actual, is_known = _targets(table, model, options.target)
         parts.append([array[is_known] for array in (actual, *outputs)])
-        skipped += int((~is_known).sum())
+        table.source.leave_out("for lack of a target", *table.rows[~is_known])
     actual, predicted, details = map(np.concatenate, zip(*parts, strict=True))
     if not len(actual):
         raise ValueError(f"No row of {table.source.name} has a target.")
+    notes = [*prediction_notes(table.source, model.schema), *unseen.notes()]
+    positive = positive_class(model, options.positive)
+    if task == "outliers" and options.target:
+        (label, actual), positive = labelled_outliers(actual, options.positive), 1
+        notes.append(f"Rows labelled {label!r} count as outliers. --positive names another label.")
     trivial = model.summary.get("trivial_prediction")
     if trivial is None:  # An estimator does not remember its training rows.
         trivial = trivial_prediction(task, actual, getattr(model.estimator, "nu", 0))
-    score = scores_of(
-        HeldOut(actual, predicted, details, np.full(len(actual), trivial)), task, model.labels
-    )
-    notes = [*table.source.remarks, *unseen.notes()]
-    notes += [f"Rows without a target are left out: {skipped:,}."] * bool(skipped)
+    held = HeldOut(actual, predicted, details, np.full(len(actual), trivial))
+    score = scores_of(held, task, model.labels, positive)
     classes = [
-        (
-            "Class",
-            f"{c['label']!r}: precision {percent(c['precision'])}, "
-            f"recall {percent(c['recall'])}, {c['rows']:,} rows",
-        )
-        for c in score.get("classes", [])
+        ("Class", f"{each['label']!r}: {class_line(each)}, {each['rows']:,} rows")
+        for each in score.get("classes", [])
     ]
-    lines = [*score_lines(score), *classes, *(("Note", note) for note in notes)]
-    show(
-        options,
-        lines,
-        {"task": task, "score": score, "unseen_categories": unseen.counts, "notes": notes},
-    )
+    facts = {"task": task, "score": score, "verdict": verdict(score), "notes": notes}
+    facts |= {"unseen_categories": unseen.counts, "rows_left_out": table.source.left_out}
+    show(options, [*score_lines(score), *classes, *(("Note", note) for note in notes)], facts)

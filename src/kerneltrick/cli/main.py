@@ -4,7 +4,9 @@ import argparse
 import importlib
 import io
 import math
+import re
 import sys
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -36,6 +38,13 @@ def _separator(text: str) -> str:
     return text
 
 
+def _rows(text: str) -> range:
+    if not (match := re.fullmatch(r"(\d+)(-(\d*))?", text)):
+        raise argparse.ArgumentTypeError("must be a row such as 2, or rows such as 1-3 or 90-")
+    last = int(match[3] or sys.maxsize - 1) if match[2] else int(match[1])
+    return range(int(match[1]), last + 1)
+
+
 def _add_reading(command: argparse.ArgumentParser) -> None:
     command.add_argument("table", help="CSV, TSV, Excel, Parquet or LIBSVM text; - reads a pipe")
     add = command.add_argument_group("reading the table (found out by default)").add_argument
@@ -45,6 +54,23 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
     add("--dates", choices=["day-first", "month-first"])
     add("--header", action=argparse.BooleanOptionalAction, help="whether the table has one")
     add("--sheet", help="of a workbook")
+    either = argparse.BooleanOptionalAction
+    several: dict[str, Any] = {"nargs": "+", "action": "extend"}
+    add("--quotes", action=either, help='whether " encloses a cell, or is text like any other')
+    add("--totals", action=either, help="whether to look for rows of totals, and leave them out")
+    add("--skip-rows", type=_rows, metavar="ROWS", help="by number, as in 2 5-7 90-", **several)
+    add("--gaps", metavar="TEXT", help="further spellings of a gap, as in -999 n.d.", **several)
+
+
+def _add_flagging(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("two classes").add_argument
+    add("--positive", metavar="LABEL", help="the class to look for; default: a clearly rarer one")
+    add(
+        "--threshold",
+        type=_number(float, 0, 1),
+        metavar="P",
+        help="predict that class above this probability: lower finds more, less precisely",
+    )
 
 
 def _add_running(command: argparse.ArgumentParser) -> None:
@@ -76,7 +102,6 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
         "id": "leave out, but copy to predictions",
     }.items():
         add(f"--{name}", nargs="+", action="extend", default=[], metavar="COLUMN", help=meaning)
-    add("--group", metavar="COLUMN", help="keep rows that share this in the same fold")
     add = fit.add_argument_group(
         "the SVM (searched by default; give one value, or several to try)"
     ).add_argument
@@ -90,7 +115,18 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
     add("--coef0", type=_number(float, -1e300), help="default: 1 for poly, 0 for sigmoid")
     add("--nu", type=_number(float, 0, 1, False), help="the share of outliers; default: 0.05")
     add("--balanced", action="store_true", help="count every class equally, however rare")
-    add = fit.add_argument_group("the search and the score").add_argument
+    scoring = fit.add_argument_group("the search and the score")
+    add = scoring.add_mutually_exclusive_group().add_argument
+    add("--group", metavar="COLUMN", help="its rows share a fold; default: an id that repeats")
+    add("--no-group", action="store_true", help="let an id's rows go to different folds")
+    add = scoring.add_mutually_exclusive_group().add_argument
+    add(
+        "--time",
+        metavar="COLUMN",
+        help="score on its latest rows; default: a date that is in order",
+    )
+    add("--no-time", action="store_true", help="shuffle the rows, even if a date is in order")
+    add = scoring.add_argument
     add("--scoring", metavar="NAME", help="a scikit-learn scorer to tune for")
     add("--folds", type=_number(int, 2, 100), metavar="N", help="default: 5")
     add(
@@ -99,7 +135,7 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
         metavar="N",
         help="the most to tune on; default: 10000",
     )
-    add("--time-limit", type=positive, metavar="SECONDS", help="a budget for tuning and fitting")
+    add("--time-limit", type=positive, metavar="SECONDS", help="for the whole command")
     add("--seed", type=_number(int, 0, 2**32 - 1), help="default: 0")
 
 
@@ -121,6 +157,7 @@ def _parser() -> argparse.ArgumentParser:
         if name in ("fit", "predict", "evaluate"):
             added.add_argument("--quiet", "-q", action="store_true", help="show no progress")
             _add_reading(added)
+            _add_flagging(added)
             _add_running(added)
         return added
 
@@ -131,14 +168,16 @@ def _parser() -> argparse.ArgumentParser:
         "--keep", nargs="+", action="extend", default=[], metavar="COLUMN", help="copy these too"
     )
     evaluate = command("evaluate", "score a model on a table that has the target")
-    evaluate.add_argument("--target", metavar="COLUMN", help="if it is not named as in training")
+    evaluate.add_argument(
+        "--target", metavar="COLUMN", help="if it is not named as in training, or labels outliers"
+    )
     command("inspect", "describe a saved model")
     command("demo", "walk through the kernel trick, then fit handwritten digits")
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    options = _parser().parse_args(arguments)
+    options = _parser().parse_args(arguments, argparse.Namespace(started=time.monotonic()))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     with reporting_errors("kerneltrick: error: "):

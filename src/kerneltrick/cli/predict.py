@@ -1,12 +1,12 @@
 """`kerneltrick predict`."""
 
 import csv
-import io
 import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,8 @@ from kerneltrick.cli.running import check_files
 from kerneltrick.cli.session import predictions, show, table_model, tell
 from kerneltrick.runtime.files import replacing
 from kerneltrick.tables.model import TableModel
-from kerneltrick.tables.table import Table
+from kerneltrick.tables.notes import prediction_notes
+from kerneltrick.tables.reading.table import Table
 from kerneltrick.tables.unseen import Unseen
 
 _FORMULA = re.compile(r"[=@].|[-+](?![\d.]+([eE][-+]?\d+)?$|[-+]*$).", re.DOTALL)
@@ -43,8 +44,10 @@ def _header(names: list[str], model: TableModel, details: int) -> list[str]:
 
 
 def _csv(rows: Iterable[Sequence[Any]]) -> bytes:
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
-    return text.getvalue().encode()
+    # The writer quotes only the line breaks that its own lines end in, so those must be both.
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n").writerows(rows)
+    return "".join([f"{line[:-2]}\n" for line in lines]).encode()
 
 
 def run(options: Namespace) -> None:
@@ -68,7 +71,7 @@ def run(options: Namespace) -> None:
                 file.write(_csv([_header(names, model, details.shape[1])]))
             file.write(_csv(zip(*columns, strict=True)))
             count += len(predicted)
-    notes = [*table.source.remarks, *unseen.notes()]
+    notes = [*prediction_notes(table.source, model.schema), *unseen.notes()]
     for note in notes:
         tell(f"Note: {note}")
     if options.output:
@@ -76,6 +79,7 @@ def run(options: Namespace) -> None:
             "rows": count,
             "output": options.output,
             "unseen_categories": unseen.counts,
+            "rows_left_out": table.source.left_out,
             "notes": notes,
         }
         show(options, [("Saved", f"{count:,} predictions in {options.output}")], facts)

@@ -3,7 +3,9 @@
 import errno
 import gc
 import os
+import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,14 +14,40 @@ class UsageError(ValueError):
     """The arguments are wrong, so the usage text would help."""
 
 
+class _Terminated(KeyboardInterrupt):
+    """A signal to end, which unwinds as Ctrl-C does, so that no partial file stays behind."""
+
+
+def _terminate(number: int, _: object) -> None:
+    raise _Terminated(number)
+
+
+@contextmanager
+def _unwinding_at_signals() -> Iterator[None]:
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    is_allowed = threading.current_thread() is threading.main_thread()
+    # One that is ignored, as under nohup, stays so.
+    numbers = [n for n in numbers if is_allowed and signal.getsignal(n) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, _terminate)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+
 @contextmanager
 def reporting_errors(prefix: str, usage: str = "", status: int = 1) -> Iterator[None]:
     """Turn what a user can cause into a line on standard error, and an exit status."""
     try:
         gc.set_threshold(50_000)  # Collections would take a tenth of the time that imports do.
-        yield
+        with _unwinding_at_signals():
+            yield
         sys.stdout.flush()
         return
+    except _Terminated as signalled:
+        sys.exit(128 + signalled.args[0])
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:

@@ -14,9 +14,10 @@ from tqdm import tqdm
 from kerneltrick.io.models import load
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.tables.model import TableModel
-from kerneltrick.tables.reading import Reading, read_batches
-from kerneltrick.tables.spelling import category_key
-from kerneltrick.tables.table import Table
+from kerneltrick.tables.reading.files import STANDARD_INPUT, read_batches
+from kerneltrick.tables.reading.source import Reading
+from kerneltrick.tables.reading.table import Table
+from kerneltrick.tables.threshold import positive_class, set_threshold
 from kerneltrick.tables.unseen import Unseen
 
 Options = TypeVar("Options")
@@ -26,6 +27,10 @@ def given(kind: type[Options], options: Namespace, **more: Any) -> Options:
     """A dataclass of the options that it has fields for."""
     names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
     return kind(**{k: v for k, v in vars(options).items() if k in names and v is not None}, **more)
+
+
+def table_name(options: Namespace) -> str:
+    return STANDARD_INPUT if options.table == "-" else options.table
 
 
 def running(options: Namespace) -> dict[str, Any]:
@@ -48,16 +53,17 @@ def table_model(options: Namespace) -> TableModel:
     model = load(options.model)
     model = model if isinstance(model, TableModel) else TableModel.around(model)
     model.estimator.set_params(**running(options))
+    if options.threshold is not None:
+        set_threshold(model, positive_class(model, options.positive), options.threshold)
     return model
 
 
 def _batches(options: Namespace, model: TableModel) -> Iterator[Table]:
-    names = [column.name for column in model.schema.columns] if model.schema.has_header else []
-    words = {category_key(text) for column in model.schema.used for text in column.categories}
+    source = model.source(table_name(options), given(Reading, options))
     with tqdm(
         unit=" rows", unit_scale=True, delay=2, leave=False, disable=options.quiet or None
     ) as bar:
-        for table in read_batches(options.table, given(Reading, options), names, words):
+        for table in read_batches(source):
             yield table
             bar.update(len(table.rows))
 

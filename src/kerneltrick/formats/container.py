@@ -14,7 +14,7 @@ from scipy import sparse
 from kerneltrick import kernels
 from kerneltrick.runtime.files import File, reading, replacing
 
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 2**35
 _MAGIC = b"\x89KTM\r\n\x1a\n"
 _PREFIX = struct.Struct("<8sQQQ")

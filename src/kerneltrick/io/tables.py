@@ -10,6 +10,7 @@ from kerneltrick.tables.columns import Column
 from kerneltrick.tables.description import fit_lines, model_facts
 from kerneltrick.tables.encoding import CODERS, OneHot, RangeScaled
 from kerneltrick.tables.model import TableModel
+from kerneltrick.tables.reading.source import Reading
 from kerneltrick.tables.schema import Schema
 
 ESTIMATORS = {"classification": "SVC", "regression": "SVR", "outliers": "OneClassSVM"}
@@ -26,15 +27,20 @@ def table_record(model: TableModel) -> dict[str, Any]:
 
 def _column(record: dict[str, Any]) -> Column:
     column = Column(**record)
-    texts = [column.name, column.kind, column.unit, *column.categories]
+    texts = [column.name, column.kind, column.unit, column.sign, *column.categories]
     require(all(isinstance(text, str) for text in texts), "columns")
+    require(isinstance(column.typical, float | None), "columns")
+    require(isinstance(column.first_year, int | None), "columns")
     return column
 
 
 def table_from(record: dict[str, Any], estimator: Any) -> TableModel:
     target, position = record["target"] and _column(record["target"]), record["target_position"]
     columns = list(map(_column, record["columns"]))
-    schema = Schema(record["task"], columns, target, position, bool(record["has_header"]))
+    reading = Reading(**record.get("reading", {}))  # Format version 1 has none.
+    texts = [reading.encoding or "", reading.separator or "", *reading.gaps]
+    require(all(isinstance(text, str) for text in texts) and len(texts[1]) < 2, "reading")
+    schema = Schema(record["task"], columns, target, position, bool(record["has_header"]), reading)
     require(type(estimator).__name__ == ESTIMATORS[schema.task], "task")
     require(schema.task == "outliers" or (target and 0 <= position <= len(columns)), "target")
     coders = []

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
 
 from kerneltrick.plot import results
@@ -15,13 +16,17 @@ from kerneltrick.plot.search import SearchDisplay
 from kerneltrick.tables import importance
 from kerneltrick.tables.description import fit_lines, model_facts, percent, schema_lines
 from kerneltrick.tables.fitting import Outcome
-from kerneltrick.tables.scores import confusion
+from kerneltrick.tables.ranking import Curve, curve
+from kerneltrick.tables.scores import confusion, ranked_classes
+from kerneltrick.tables.threshold import positive_class
 
-_MOST_CONFUSED = 30
+_MOST_CONFUSED, _MOST_CURVES = 30, 6
+_RECALLS = 0.1, 0.25, 0.5, 0.75, 0.9
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 46rem;
   margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
 h2 { margin: 2.2rem 0 0.2rem } p { color: #555; margin: 0.2rem 0 0.8rem } img { max-width: 100% }
+#verdict { font-size: 1.25rem; color: #222; border-left: 4px solid #0072b2; padding-left: 0.8rem }
 div { overflow-x: auto } table { border-collapse: collapse }
 th, td { padding: 0.25rem 0.7rem; border-bottom: 1px solid #ddd; text-align: left;
   vertical-align: top; overflow-wrap: break-word }
@@ -69,8 +74,80 @@ def _section(title: str, explanation: str, content: str) -> str:
     return f"<h2>{title}</h2><p>{explanation}</p>{content}"
 
 
+def _threshold_table(found: Curve) -> str:
+    """At round thresholds near those that find some shares of the class."""
+    near = found.thresholds[found.recall.searchsorted(_RECALLS)]
+    rows = []
+    for threshold in sorted({float(f"{each:.2g}") for each in near}, reverse=True):
+        if above := np.count_nonzero(found.thresholds > threshold):
+            shares = found.precision[above - 1], found.recall[above - 1]
+            rows.append((f"{threshold:g}", *map(percent, shares)))
+    return _table(rows, ["Threshold", "Precision", "Recall"]) if rows else ""
+
+
+def _ranking_sections(outcome: Outcome) -> list[str]:
+    model = outcome.fitted.model
+    classes = ranked_classes(outcome.held_out, positive := positive_class(model, None))
+    rarest = sorted(classes, key=lambda c: classes[c][0].sum())[:_MOST_CURVES]
+    if not (curves := {model.labels[c]: curve(*classes[c]) for c in sorted(rarest)}):
+        return []
+    cut = f" These are the {_MOST_CURVES} rarest classes." if len(curves) < len(classes) else ""
+    trade = _picture(lambda ax: results.draw_precision_recall(ax, curves), "Precision and recall")
+    return [
+        _section(
+            "ROC curve",
+            f"What each threshold finds, against its false alarms. The area below is the AUC.{cut}",
+            _picture(lambda ax: results.draw_roc(ax, curves), "ROC curve"),
+        ),
+        _section(
+            "Precision and recall",
+            "A lower threshold finds more of a class, and is right less often."
+            + (cut if positive is None else " <code>--threshold</code> sets it."),
+            trade + ("" if positive is None else _threshold_table(*curves.values())),
+        ),
+    ]
+
+
+def _search_sections(outcome: Outcome) -> list[str]:
+    model, search = outcome.fitted.model, outcome.fitted.tuned.search
+    if search is None:
+        return []
+    candidates = [dict(each) for each in search.cv_results_["params"]]
+    if len({(each["C"], each.get("gamma"), each.get("epsilon")) for each in candidates}) < 2:
+        return []
+    for each in (each for each in candidates if "epsilon" in each):
+        each["epsilon"] *= model.target_scale[1]
+    scores, name = search.cv_results_["mean_test_score"], search.scoring
+    if name == "neg_mean_squared_error":  # Of the standardised target.
+        scores, name = np.sqrt(-scores) * -model.target_scale[1], "minus the RMS error"
+    elif not isinstance(name, str):
+        name = getattr(name, "scoring", "mean of AUC and average precision")
+    table = {"params": candidates, "mean_test_score": scores}
+    display = SearchDisplay(table, search.best_index_, name)
+    caution = "Scores within the search. The best of many is optimistic, so quote the one above."
+    return [_section("Search", caution, _picture(display.plot, "Search map", 4.6))]
+
+
+def _importance_section(found: dict[str, Any], task: str) -> str:
+    explanation, picture = "Shuffling no column changes the predictions.", ""
+    if not found:
+        most = importance.MOST_COLUMNS
+        explanation = f"They are measured for up to {most} columns, if a time limit allows."
+    elif any(losses.any() for losses in found.values()):
+        explanation = (
+            "What shuffling one column of the held-out rows costs. Columns that repeat one "
+            "another hide each other's worth."
+        )
+        height = 1.2 + 0.25 * min(len(found), results.MOST_BARS)
+        picture = _picture(
+            lambda ax: results.draw_importances(ax, found, task), "Importances", height
+        )
+    return _section("Permutation importances", explanation, picture)
+
+
 def _class_sections(outcome: Outcome, classes: list[dict[str, Any]]) -> list[str]:
-    held, labels = outcome.held_out, outcome.model.labels
+    held, labels = outcome.held_out, outcome.fitted.model.labels
+    positive = positive_class(outcome.fitted.model, None)
     rows = [
         (c["label"], f"{c['rows']:,}", percent(c["precision"]), percent(c["recall"]))
         for c in classes
@@ -97,24 +174,23 @@ def _class_sections(outcome: Outcome, classes: list[dict[str, Any]]) -> list[str
                 shares[shown][:, shown],
             ),
         ),
+        *_ranking_sections(outcome),
         _section(
             "Reliability",
             "Probabilities can be taken at face value where the points are near the diagonal.",
-            _picture(lambda ax: results.draw_reliability(ax, held, labels), "Reliability curve"),
+            _picture(
+                lambda ax: results.draw_reliability(ax, held, labels, positive), "Reliability curve"
+            ),
         ),
     ]
 
 
 def report_html(outcome: Outcome, name: str, notes: Sequence[str]) -> str:
-    facts, held, search = model_facts(outcome.model), outcome.held_out, outcome.search
-    model, support, method, *scores = fit_lines(facts)
-    sections = [
-        _section(
-            "Score",
-            "The saved model was then fitted again, on all rows.",
-            _table([*scores, method]),
-        )
-    ]
+    facts, held = model_facts(outcome.fitted.model), outcome.held_out
+    model, support, *scores = (line for line in fit_lines(facts) if line[0] != "Verdict")
+    sections = [f'<p id="verdict">{html.escape(facts["verdict"])}</p>'] if facts["verdict"] else []
+    explanation = f"From held-out rows. The saved model was fitted on {facts['rows']:,} rows."
+    sections.append(_section("Score", explanation, _table(scores)))
     if facts["task"] == "classification":
         sections += _class_sections(outcome, facts["score"]["classes"])
     elif facts["task"] == "regression":
@@ -127,26 +203,10 @@ def report_html(outcome: Outcome, name: str, notes: Sequence[str]) -> str:
         sections.append(
             _section("Outlier scores", "Rows at or below zero are called outliers.", picture)
         )
-    if search is not None:
-        display = SearchDisplay(search.cv_results_, search.best_index_, search.scoring)
-        caution = (
-            "Scores within the search. The best of many is optimistic, so quote the one above."
-        )
-        sections.append(_section("Search", caution, _picture(display.plot, "Search map", 4.6)))
-    explanation, picture = (
-        f"They are measured only for up to {importance.MOST_COLUMNS} columns.",
-        "",
-    )
-    if found := outcome.importances:
-        explanation = (
-            "What shuffling one column of the held-out rows costs. Columns that repeat one "
-            "another hide each other's worth."
-        )
-        height = 1.2 + 0.25 * min(len(found), results.MOST_BARS)
-        picture = _picture(
-            lambda ax: results.draw_importances(ax, found, facts["task"]), "Importances", height
-        )
-    sections.append(_section("Permutation importances", explanation, picture))
+    sections += [
+        *_search_sections(outcome),
+        _importance_section(outcome.importances, facts["task"]),
+    ]
     details = [*schema_lines(facts), model, support, *(("Note", note) for note in notes)]
     sections.append(_section("Data and model", "", _table(details)))
     subject = facts["target"] or "Outliers"

@@ -1,158 +1,140 @@
-"""What each column of a table is, and its cells as numbers or category codes."""
+"""A column as training found it, and any table's cells as its numbers or category codes."""
 
-import re
+import collections
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from kerneltrick.runtime.arrays import Array, Matrix
 from kerneltrick.runtime.lazy import cached
-from kerneltrick.tables.dates import is_date
-from kerneltrick.tables.spelling import NUMERIC_GAPS, category_key, parse_number
-from kerneltrick.tables.table import Table
+from kerneltrick.tables.reading.dates import day_comes_first, parse_dates, shape_of
+from kerneltrick.tables.reading.spelling import category_key, is_numeric_gap
+from kerneltrick.tables.reading.table import Numbers, Table
 
 USED_KINDS = "number", "date", "category", "sparse"
-_MOSTLY = 0.9
-"""With this share of numbers or dates, the other cells are mistakes, not signs of a category."""
-_FEW = 20
 _TRUTHS = ("true", "false"), ("1.", "0.")
-_CODE = re.compile(r"\s*0\d+\s*")
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid)$|^(index|row ?(id|no|number|names?)?|unnamed: 0)$)|[a-z]I[Dd]$"
-)
-_WITH_UNIT = re.compile(r"[-+\d.,]+ ?([^\d\s.,]{1,8})")
+_CURRENCIES = set("$€£¥")
+_SAME_SCALE, _OTHER_MARK = 5, 100
+"""Factors off the typical value: one still on its scale, and one that suggests a misread mark."""
 
 
 @dataclass
 class Column:
     name: str
     kind: str
-    """One of `USED_KINDS`, or else identifier, free text, constant, copy, group or ignored."""
+    """One of `USED_KINDS`; or identifier, free text, constant, copy, group or ignored."""
     categories: list[str] = field(default_factory=list)
     """The commonest spelling of each. A gap is empty."""
     unit: str = ""
+    """A word after each number, such as `kg`."""
     day_first: bool | None = None
     decimal: str | None = None
+    sign: str = ""
+    """`%`, a currency's, the `:` of a time, or the shape of a date in digits."""
+    typical: float | None = None
+    """The median size of the numbers. Without it, signs are not compared with training's."""
+    first_year: int | None = None
+    """The start of the century in which a year of two digits falls."""
 
     @cached
-    def _codes(self) -> tuple[dict[str, int], dict[str, int]]:
+    def _codes_by_spelling(self) -> tuple[dict[str, int], dict[str, int]]:
         exact = {text: code for code, text in enumerate(self.categories)}
         alike = {category_key(text): code for text, code in exact.items()}
         # pandas reads `NA` as a gap, so a frame and its file may differ in just that.
-        if gap := next((key for key in sorted(NUMERIC_GAPS) if key in alike and key), None):
-            alike.setdefault("", alike[gap])
+        if gaps := sorted(key for key in alike if key and is_numeric_gap(key)):
+            alike.setdefault("", alike[gaps[0]])
         keys = alike.keys() - {""}
         for known, others in _TRUTHS, _TRUTHS[::-1]:
             if keys == set(known):
                 alike |= {other: alike[key] for key, other in zip(known, others, strict=True)}
         return exact, alike
 
+    def codes(self, texts: list[str]) -> Array:
+        """The category that each text spells, or -1."""
+        exact, alike = self._codes_by_spelling
+        known = [exact[t] if t in exact else alike.get(category_key(t), -1) for t in texts]
+        return np.array(known, np.int64)
+
     def values(self, table: Table, position: int) -> Matrix:
         """Numbers with NaN for gaps, or codes with -1 for unknown categories."""
         if self.kind == "sparse":
             return table.matrix
-        if self.kind == "number":
-            return table.checked(
-                position, table.numbers(position, self.unit, self.decimal), "a finite number."
-            )
+        if self.kind == "category":
+            codes, texts = table.texts(position)
+            return self.codes(texts)[codes]
+        numbers = self.parsed(table, position)
+        what = "a date" if self.kind == "date" else "a finite number"
+        table.check(
+            position, numbers.is_wrong, f"is not {what}. If it is a gap, name it in --gaps."
+        )
+        return numbers.values if self.kind == "date" else self._as_trained(table, position, numbers)
+
+    def parsed(self, table: Table, position: int) -> Numbers:
+        """The cells as numbers or days. One that could be read in two ways is an error."""
         if self.kind == "date":
-            return table.checked(position, table.days(position, self.day_first), "a date.")
-        (codes, texts), (exact, alike) = table.texts(position), self._codes
-        known = [exact[t] if t in exact else alike.get(category_key(t), -1) for t in texts]
-        return np.array(known, np.int64)[codes]
+            return self._days(table, position)
+        if decimal := table.decimal(position, self.decimal):
+            numbers = table.numbers(position, decimal, self.unit)
+            is_assumed = not (table.source.reading.decimal or table.source.decimals[position])
+            if not (is_assumed and self.typical and self._is_off(numbers.values, _OTHER_MARK)):
+                return numbers
+        point, comma = (table.numbers(position, mark, self.unit) for mark in ".,")
+        if not (is_unclear := abs(point.values - comma.values) > 0).any():
+            return min(point, comma, key=lambda numbers: numbers.is_wrong.sum())
+        for numbers in (point, comma) if self.typical else ():
+            if not self._is_off(numbers.values[is_unclear], _SAME_SCALE):
+                return numbers
+        problem = "could have a decimal point or a decimal comma. Say which with --decimal."
+        raise table.fault(position, is_unclear, problem)
+
+    def _is_off(self, values: Array, factor: float) -> bool:
+        """Whether the values are mostly that many times larger or smaller than training's."""
+        sizes = abs(values[abs(values) > 0])
+        return len(sizes) > 0 and not 1 / factor < np.median(sizes) / self.typical < factor
+
+    def _days(self, table: Table, position: int) -> Numbers:
+        (codes, texts), source = table.texts(position), table.source
+        said = source.reading.dates == "day-first" if source.reading.dates else None
+        day_first: bool | str | None = source.day_first.get(position, said)
+        if day_first is None and isinstance(day_first := day_comes_first(texts), str):
+            if self.day_first is None or self.sign not in ("", shape_of(day_first)):
+                problem = "could have its day or its month first. Say which with --dates."
+                table.check(position, codes == texts.index(day_first), problem)
+            day_first = self.day_first
+        if day_first is not None:
+            source.day_first[position] = bool(day_first)
+        days = parse_dates(texts, bool(day_first), self.first_year)
+        is_wrong = np.isnan(days) & ~np.array(list(map(is_numeric_gap, texts)), bool)
+        return Numbers(days[codes], is_wrong[codes], np.full(len(codes), ""))
+
+    def _as_trained(self, table: Table, position: int, numbers: Numbers) -> Array:
+        """The values on the training's scale, where only one of the two tables writes `%`."""
+        values, is_sized = numbers.values, abs(numbers.values) > 0
+        if self.typical is None:
+            table.check(position, numbers.units == ":", "is a time, not a number.")
+            return values
+        signs = {sign := sign_of(table, position, numbers), self.sign}
+        if len(signs) == 1 or not is_sized.any() or signs - _CURRENCIES == {""}:
+            return values
+        if signs == {"%", ""}:
+            # A spreadsheet holds 5% as 0.05, but a person would type 5.
+            for scaled in values, values * (100 if sign else 0.01):
+                if not self._is_off(scaled, _SAME_SCALE):
+                    return scaled
+        spelled = f"with {self.sign!r}" if self.sign else f"without {sign!r}"
+        problem = f"may be on another scale. Write it {spelled}, as in training."
+        raise table.fault(position, is_sized, problem)
 
 
-def categorical(table: Table, position: int) -> Column:
-    """Spellings are merged, unless all are so short that case may matter, as in `a` and `A`."""
-    codes, texts = table.texts(position)
-    is_short = max(map(len, texts)) <= 2 and any(map(str.isalpha, texts))
-    spellings: dict[str, str] = {}
-    for k in np.argsort(-np.bincount(codes), kind="stable"):
-        key = category_key(texts[k])
-        spellings.setdefault(key and (texts[k] if is_short else key), key and texts[k])
-    categories = sorted(spellings.values(), key=lambda text: (category_key(text), text))
-    return Column(table.source.names[position], "category", categories)
-
-
-def _numeric_kind(name: str, values: Array) -> str:
-    known = values[~np.isnan(values)]
-    distinct = len(np.unique(known))
-    if distinct + (len(known) < len(values)) < 2:
-        return "constant"
-    if (known != np.rint(known)).any():
-        return "number"
-    if _ID_NAME.search(name):
-        return "identifier" if distinct > min(_FEW, len(values) // 2) else "category"
-    counts_rows = _FEW <= distinct == len(values) == np.ptp(known) + 1
-    are_years = 1800 <= known.min() <= known.max() <= 2100
-    return "identifier" if counts_rows and not are_years else "number"
-
-
-def numeric(table: Table, position: int, is_certain: bool = False) -> Column | None:
-    """The column as numbers or dates, if that is what it mostly holds."""
-    column = Column(table.source.names[position], "number")
-    values, is_wrong = table.numbers(position)
-    if (
-        is_wrong.any()
-        and np.isnan(values[~is_wrong]).all()
-        and table.cells[position].dtype == object
-    ):
-        texts = [
-            text for text in table.texts(position)[1][:1000] if text.lower() not in NUMERIC_GAPS
-        ]
-        units = {match and match[1] for match in map(_WITH_UNIT.fullmatch, texts)}
-        if np.mean(list(map(is_date, texts))) >= _MOSTLY:
-            column.kind, (values, is_wrong) = "date", table.days(position)
-            column.day_first = table.source.habits.get(("day first", position))
-        elif len(units) == 1 and (unit := units.pop()) and len(texts) > _FEW // 2:
-            column.unit, (values, is_wrong) = unit, table.numbers(position, unit)
-    known = values[~np.isnan(values)]
-    is_rare = is_wrong.sum() <= max(1, (1 - _MOSTLY) * (len(known) + is_wrong.sum()))
-    if is_wrong.any() and not (is_certain or (is_rare and len(np.unique(known)) > _FEW // 2)):
-        return None
-    if table.cells[position].dtype == object:
-        column.decimal = table.decimal(position)
-    advice = "as the rest of its column is. Correct it, or use --categorical or --ignore."
-    table.checked(position, (values, is_wrong), f"a {column.kind}, {advice}")
-    return column
-
-
-def _textual(table: Table, position: int) -> Column:
-    column = categorical(table, position)
-    codes, named = column.values(table, position), [text for text in column.categories if text]
-    filled = int(np.count_nonzero(codes >= (len(named) < len(column.categories))))
-    if len(column.categories) < 2:
-        return Column(column.name, "constant")
-    if len(named) > max(_FEW, filled // 2) or len(named) == len(codes):
-        is_prose = np.mean([len(text.split()) for text in named[:1000]]) > 5
-        is_unique = len(named) > _MOSTLY * filled or _ID_NAME.search(column.name)
-        return Column(column.name, "identifier" if is_unique and not is_prose else "free text")
-    return column
-
-
-def inferred(table: Table, position: int) -> Column:
-    name = table.source.names[position]
-    is_label = _ID_NAME.search(name) and table.numbers(position)[1].any()
-    if is_label or not (column := numeric(table, position)):
-        return _textual(table, position)
-    kind = _numeric_kind(name, column.values(table, position))
-    has_codes = any(type(c) is str and _CODE.fullmatch(c) for c in table.cells[position][:2000])
-    if kind == "category" or has_codes:
-        textual = _textual(table, position)
-        if kind == "category" or textual.kind == "category":
-            return textual
-    if kind != "number" and (column.kind, kind) != ("date", "identifier"):
-        column.kind = kind
-    return column
-
-
-def sorted_as_labels(column: Column) -> Column:
-    """Without the gap, and in the order of their values if they are all numbers."""
-    labels = [text for text in column.categories if text]
-    values = {text: parse_number(text, "," if "," in text else ".") for text in labels}
-    numbers = {
-        text: value for text, value in values.items() if value is not None and value == value
-    }
-    if numbers and None not in values.values():
-        labels = sorted(numbers, key=numbers.__getitem__)
-    return Column(column.name, "category", labels)
+def sign_of(table: Table, position: int, numbers: Numbers) -> str:
+    """The one sign of the column's numbers. A zero may lack it, and so may an amount of money."""
+    is_sized = abs(numbers.values) > 0
+    if not (counts := collections.Counter(numbers.units[is_sized & (numbers.units != "")])):
+        return ""
+    sign = counts.most_common(1)[0][0]
+    is_other = is_sized & (numbers.units != sign)
+    if sign in _CURRENCIES:
+        is_other &= numbers.units != ""
+    example = table.cells[position][(is_sized & (numbers.units == sign)).argmax()]
+    table.check(position, is_other, f"and {example!r} may be in different units. Write them alike.")
+    return str(sign[0])

@@ -1,143 +1,158 @@
 """A model of a whole table, with a score from rows that had no part in making the scored models."""
 
+import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
-import pandas as pd
 
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.tables import importance
-from kerneltrick.tables.columns import categorical
 from kerneltrick.tables.encoding import encoded
-from kerneltrick.tables.learning import Choices, Examples, Learner
+from kerneltrick.tables.examples import Examples, Split
+from kerneltrick.tables.learning import Fitted, Learner
 from kerneltrick.tables.model import TableModel
-from kerneltrick.tables.schema import Roles, Schema
-from kerneltrick.tables.scores import HeldOut, scores_of, trivial_prediction
-from kerneltrick.tables.table import Table
+from kerneltrick.tables.scores import HeldOut, trivial_prediction
 
-LEAST_ROWS = 10
-NESTED_ROWS = 2500
-"""Up to this many rows, every fold is held out in turn. With more, one is enough."""
+NESTED_ROWS, _NESTED_GROUPS = 2500, 50
+"""Up to this many rows or groups, every fold is held out in turn."""
+_ENOUGH_SCORED_ROWS = 500
+_FIRST_BATCH = 100
+_TUNING, _FITTING, _SCORING, _EXPLAINING = 0.4, 0.82, 0.9, 0.05
+"""Shares of a time limit: for searches, until fitting and scoring end, and for importances."""
 
 
 @dataclass
 class Outcome:
-    model: TableModel
+    fitted: Fitted
+    """The model to save."""
     held_out: HeldOut
-    search: Any
+    folds: int
+    """How many were held out."""
     importances: dict[str, Array]
     """For each column and repeat, the score that shuffling it costs."""
+    notes: list[str]
 
 
-def _copies(columns: list[Array]) -> Array | None:
-    """A group for each distinct row, if far more rows repeat than chance explains.
+@dataclass
+class _Scored:
+    """What each fold that has been held out has given."""
 
-    A copy in the training rows would otherwise give away the answer for a held-out row.
-    """
-    group, chance = np.zeros(count := len(columns[0]), np.int64), count**2 / 2
-    for values in columns:
-        codes = pd.factorize(values, use_na_sentinel=False)[0]
-        chance *= ((np.bincount(codes) / count) ** 2).sum()
-        group = pd.factorize(group * count + codes)[0]
-    distinct = int(group.max()) + 1
-    return (
-        group
-        if distinct >= LEAST_ROWS and count - distinct > max(10 * chance, count / 100)
-        else None
-    )
+    models: list[Fitted] = field(default_factory=list)
+    outputs: list[tuple[Array, ...]] = field(default_factory=list)
+    """Rows, with their predictions, details and baseline."""
+    losses: list[tuple[Array, dict[str, Array]]] = field(default_factory=list)
+    """Targets, with what shuffling each column adds to their loss."""
 
 
-def _examples(table: Table, schema: Schema, roles: Roles) -> Examples:
-    source, positions = table.source, schema.positions(table)
-    y, is_known = np.zeros(len(table.rows)), np.ones(len(table.rows), bool)
-    if schema.target_position is not None:
-        y, is_known = schema.targets(table, schema.target_position)
-    if gaps := np.count_nonzero(~is_known):
-        first = table.rows[is_known.argmin()]
-        source.remarks.append(f"Rows without a target are left out: {gaps:,}, from row {first}.")
-    if is_known.sum() < LEAST_ROWS:
-        raise ValueError(
-            f"{source.name} has {is_known.sum()} usable rows. Tuning and scoring need {LEAST_ROWS}."
+class _Run:
+    def __init__(self, learner: Learner, examples: Examples, deadline: float) -> None:
+        self._learner, self._examples, self._deadline = learner, examples, deadline
+        self._choices, self._task = learner.choices, learner.schema.task
+        self._started = time.monotonic()
+        self._budget = max(deadline - self._started, 0)
+        self._trial: Fitted | None = None
+        self.scored = _Scored()
+
+    def _at(self, share: float) -> float:
+        return self._started + share * self._budget
+
+    def _time_a_trial(self, train: Examples) -> None:
+        """Fit a few rows to learn the pace; twice if there is time, as the first loads code."""
+        learner = self._learner
+        sample = train.sample(learner.least_rows, self._choices.seed)
+        self._trial = learner.fit(sample, learner.untuned(train))
+        if time.monotonic() + self._trial.seconds < self._at(_TUNING):
+            self._trial = learner.fit(sample, self._trial.tuned)
+
+    def _predict(self, model: TableModel, rows: Array, trivial: float) -> float:
+        """Score as many of the rows as there is time for. Return the seconds that one takes."""
+        done, size, pace = 0, len(rows) if self._deadline == math.inf else _FIRST_BATCH, 0.0
+        while done < len(rows) and size >= min(_FIRST_BATCH, len(rows) - done):
+            batch, started = rows[done : done + size], time.monotonic()
+            outputs = model.outputs(encoded(model.coders, self._examples.at(batch).values))
+            self.scored.outputs.append((batch, *outputs, np.full(len(batch), trivial)))
+            done, pace = done + len(batch), max(time.monotonic() - started, 1e-6) / len(batch)
+            size = int(min(2 * done, (self._at(_SCORING) - time.monotonic()) / pace))
+        return pace
+
+    def score(self, split: Split, searches: int, explained_rows: int) -> None:
+        learner, choices, train = self._learner, self._choices, self._examples.at(split[0])
+        is_first = not self.scored.models
+        if is_first and self._deadline < math.inf:
+            self._time_a_trial(train)
+        tuned = learner.tune(train, _TUNING * self._budget / searches, self._trial)
+        smaller = self._trial if is_first and tuned.search is None else None
+        fitted = learner.fit_by(self._at(_FITTING), train, tuned, smaller)
+        self.scored.models.append(fitted)
+        rows = np.random.default_rng(choices.seed).permutation(split[1])
+        pace = self._predict(
+            fitted.model, rows, trivial_prediction(self._task, train.y, choices.nu)
         )
-    groups = None
-    if roles.group:
-        column = categorical(table, at := source.position(roles.group))
-        groups = column.values(table, at)
-        table.checked(
-            at, (groups, is_known & (groups == 0) & (not column.categories[0])), "a group."
-        )
-        if len(np.unique(groups[is_known])) < 3:
-            raise ValueError(f"--group needs at least 3 groups in {column.name!r}.")
-    values = [column.values(table, positions[column.name]) for column in schema.used]
-    examples = Examples(values, y, groups).at(np.flatnonzero(is_known))
-    if groups is None and not schema.is_sparse and (copies := _copies(examples.values)) is not None:
-        count = len(copies) - int(copies.max()) - 1
-        source.remarks.append(f"Rows that repeat another stay in the same fold as it: {count:,}.")
-        return Examples(examples.values, examples.y, copies)
-    return examples
+        seconds = _EXPLAINING * self._budget / searches
+        count = int(min(explained_rows, importance.rows_within(fitted.model, seconds / pace)))
+        if count:
+            test = self._examples.at(rows[:count])
+            X = encoded(fitted.model.coders, test.values)
+            losses = importance.added_losses(fitted.model, X, test.y, choices.seed)
+            self.scored.losses.append((test.y, losses))
+
+    def has_time_for_a_fold(self) -> bool:
+        """And then for the last fit, which takes about as long."""
+        spent = time.monotonic() - self._started
+        return spent * (1 + 2 / len(self.scored.models)) < _FITTING * self._budget
+
+    def last_fit(self, searches: int) -> Fitted:
+        """The last scored model, unless one that is as well tuned can be finished on more rows."""
+        learner, scored = self._learner, self.scored.models[-1]
+        tuned = scored.tuned
+        if searches > 1 and all(each.tuned.is_complete for each in self.scored.models):
+            again = learner.tune(self._examples, _TUNING * self._budget / searches, self._trial)
+            tuned = again if again.is_complete else tuned
+        return learner.fit_by(self._deadline, self._examples, tuned, scored)
+
+
+def _time_limit_notes(fitted: Fitted, rows: int) -> list[str]:
+    notes = []
+    if not fitted.tuned.is_complete:
+        what = "no time for a search" if fitted.tuned.search is None else "the search cut short"
+        notes.append(f"The time limit left {what}.")
+    if fitted.rows < rows:
+        notes.append(f"The time limit allowed a model of {fitted.rows:,} of the {rows:,} rows.")
+    return notes
 
 
 def fit_table(
-    table: Table,
-    schema: Schema,
-    roles: Roles,
-    choices: Choices,
+    learner: Learner,
+    examples: Examples,
+    deadline: float,
     announce: Callable[[str], None],
     explains: bool,
 ) -> Outcome:
     """If it `explains`, also measure each column's importance."""
-    started, budget, task = time.monotonic(), choices.time_limit, schema.task
-    examples, learner = _examples(table, schema, roles), Learner(schema, choices)
-    fold = examples.folds(task, choices.folds, choices.seed)
-    folds = np.unique(fold)
-    if task == "classification":  # A fold that holds all but one class leaves nothing to learn.
-        folds = np.array([k for k in folds if len(np.unique(examples.y[fold != k])) > 1])
-        if not len(folds):
-            raise ValueError("No fold can be held out, as each class lies within one group.")
-    is_nested = len(fold) <= NESTED_ROWS or (roles.group and len(np.unique(examples.groups)) < 50)  # type: ignore[arg-type]
-    folds = folds if is_nested else folds[:1]
-    tuning_time = 0.5 * budget / (len(folds) + bool(is_nested))
-    parts, losses, explained = [], [], []
-    for done, k in enumerate(folds):
-        announce(f"Tuning and scoring on fold {done + 1} of {len(folds)}")
-        train, test = examples.at(np.flatnonzero(fold != k)), examples.at(np.flatnonzero(fold == k))
-        learner.tune(train, tuning_time)
-        model = learner.fit(train, started + 0.75 * budget)
-        X = encoded(model.coders, test.values)
-        trivial = np.full(len(test.y), trivial_prediction(task, train.y, choices.nu))
-        parts.append((np.flatnonzero(fold == k), *model.outputs(X), trivial))
-        if explains:
-            rows = np.random.default_rng(choices.seed).permutation(len(test.y))
-            rows = rows[: importance.MOST_ROWS // len(folds)]
-            losses.append(importance.added_losses(model, X[rows], test.y[rows], choices.seed))
-            explained.append(test.y[rows])
+    if not (splits := examples.scoring_splits(learner.choices.folds, learner.choices.seed)):
+        cause = (
+            "one group (see --no-group)" if examples.times is None else "one time (see --no-time)"
+        )
+        raise ValueError(f"No rows can be held out, as each class lies within {cause}.")
+    groups = math.inf if examples.groups is None else len(np.unique(examples.groups))
+    is_nested = len(examples) <= NESTED_ROWS or groups < _NESTED_GROUPS
+    if not is_nested:
+        sizes = np.cumsum([len(test) for _, test in splits])
+        splits = splits[: 1 + sizes.searchsorted(_ENOUGH_SCORED_ROWS)]
+    searches, run = len(splits) + is_nested, _Run(learner, examples, deadline)
+    for done, split in enumerate(splits):
+        if done and not run.has_time_for_a_fold():
+            break
+        announce(f"Tuning and scoring on fold {done + 1} of {len(splits)}")
+        run.score(split, searches, importance.MOST_ROWS // len(splits) if explains else 0)
     announce("Fitting on all rows")
-    if is_nested:
-        learner.tune(examples, tuning_time)
-    model = learner.fit(examples, started + budget)
+    fitted, scored = run.last_fit(searches), run.scored
 
-    rows, predicted, details, baseline = map(np.concatenate, zip(*parts, strict=True))
+    rows, predicted, details, baseline = map(np.concatenate, zip(*scored.outputs, strict=True))
     held = examples.at(rows)
-    held_out = HeldOut(held.y, predicted, details, baseline, held.groups)
-    parameters = {"kernel": choices.kernel, **learner.parameters}
-    if "epsilon" in parameters:
-        parameters["epsilon"] *= model.target_scale[1]
-    model.first_index = int(table.matrix is None or table.matrix.indices.all())
-    model.summary = {
-        "rows": len(fold),
-        "parameters": parameters,
-        "seed": choices.seed,
-        "trivial_prediction": trivial_prediction(task, examples.y, choices.nu),
-        "validation": {"folds": len(np.unique(fold)), "held_out": len(folds), "group": roles.group},
-        "score": scores_of(held_out, task, model.labels),
-    }
-    importances = {}
-    if losses:
-        y = np.concatenate(explained)
-        scale = len(y) * ((y.var() or 1.0) if task == "regression" else 1)
-        names = dict.fromkeys(name for part in losses for name in part)
-        importances = {name: sum(part.get(name, 0) for part in losses) / scale for name in names}
-    return Outcome(model, held_out, learner.search, importances)  # type: ignore[arg-type]
+    held_out = HeldOut(held.y, predicted, details, baseline, held.clusters)
+    importances = importance.pooled(scored.losses, learner.schema.task)
+    notes = _time_limit_notes(fitted, len(examples))
+    return Outcome(fitted, held_out, len(scored.models), importances, notes)

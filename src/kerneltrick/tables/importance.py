@@ -6,27 +6,40 @@ from kerneltrick.kernels.metrics import dense
 from kerneltrick.runtime.arrays import Array, Matrix, offsets_of
 from kerneltrick.tables.encoding import RangeScaled
 from kerneltrick.tables.model import TableModel
+from kerneltrick.tables.scores import log_losses
 
 MOST_COLUMNS, MOST_ROWS, REPEATS = 300, 2000, 3
+_LEAST_ROWS = 20
+
+
+def _widths(model: TableModel) -> dict[str, int]:
+    """How many of the estimator's features each column has become."""
+    if isinstance(coder := model.coders[0], RangeScaled):
+        return {f"feature {index}": 1 for index in coder.indices[: MOST_COLUMNS + 1]}
+    return {n: coder.width for n, coder in zip(model.feature_names_in_, model.coders, strict=True)}
+
+
+def rows_within(model: TableModel, predictions: float) -> float:
+    """The rows that so many predictions can explain; none if too few, or with too many columns."""
+    columns = len(_widths(model))
+    rows = predictions / (1 + REPEATS * columns)
+    return rows if rows >= _LEAST_ROWS and columns <= MOST_COLUMNS else 0
 
 
 def added_losses(model: TableModel, X: Matrix, y: Array, seed: int) -> dict[str, Array]:
     """For each column and repeat: how far shuffling it raises the loss, summed over encoded rows.
 
-    The loss is a mistake, a squared error, or a changed verdict on outliers.
+    The loss is the log loss, a squared error, or a changed verdict on outliers.
     """
-    names, widths = list(model.feature_names_in_), [coder.width for coder in model.coders]
-    if isinstance(coder := model.coders[0], RangeScaled):
-        names, widths = [f"feature {index}" for index in coder.indices], [1] * coder.width
-    if len(names) > MOST_COLUMNS:
-        return {}
-    X, rng, edges = dense(X), np.random.default_rng(seed), offsets_of(np.array(widths))
-    y = model.outputs(X)[0] if model.schema.task == "outliers" else y
+    widths, task, rng = _widths(model), model.schema.task, np.random.default_rng(seed)
+    X, edges = dense(X), offsets_of(np.array(list(widths.values())))
+    y = model.outputs(X)[0] if task == "outliers" else y
 
     def loss(rows: Array) -> float:
-        predicted = model.outputs(rows)[0]
-        is_regression = model.schema.task == "regression"
-        return float(((predicted - y) ** 2 if is_regression else predicted != y).sum())
+        predicted, details = model.outputs(rows)
+        if task == "classification":
+            return float(log_losses(y, details).sum())
+        return float(((predicted - y) ** 2).sum())
 
     def shuffled(columns: slice) -> Array:
         rows = X.copy()
@@ -36,5 +49,16 @@ def added_losses(model: TableModel, X: Matrix, y: Array, seed: int) -> dict[str,
     least = loss(X)
     return {
         name: np.array([loss(shuffled(slice(a, b))) - least for _ in range(REPEATS)])
-        for name, a, b in zip(names, edges[:-1], edges[1:], strict=True)
+        for name, a, b in zip(widths, edges[:-1], edges[1:], strict=True)
     }
+
+
+def pooled(folds: list[tuple[Array, dict[str, Array]]], task: str) -> dict[str, Array]:
+    """From each fold's targets and added losses: the loss for each row, or the R² that is lost."""
+    if not folds:
+        return {}
+    y = np.concatenate([targets for targets, _ in folds])
+    scale = len(y) * ((y.var() or 1.0) if task == "regression" else 1)
+    names = dict.fromkeys(name for _, losses in folds for name in losses)
+    zero = np.zeros(REPEATS)
+    return {name: sum((part.get(name, zero) for _, part in folds), zero) / scale for name in names}

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,10 @@ from sklearn.metrics import r2_score
 from kerneltrick.runtime.arrays import Array, Matrix
 from kerneltrick.tables.columns import Column
 from kerneltrick.tables.encoding import Coder, Standardised, encoded
+from kerneltrick.tables.reading.source import UNKNOWN, Reading, Source
+from kerneltrick.tables.reading.spelling import cell_text
+from kerneltrick.tables.reading.table import Table
 from kerneltrick.tables.schema import Schema
-from kerneltrick.tables.spelling import cell_text
-from kerneltrick.tables.table import Source, Table
 
 OUTLIER_LABELS = "inlier", "outlier"
 
@@ -101,23 +102,32 @@ class TableModel:
     def feature_names_in_(self) -> Array:
         return np.array([column.name for column in self.schema.used], object)
 
+    def source(self, name: str, reading: Reading = UNKNOWN) -> Source:
+        """A new table, to be read as the training table was, unless it shows otherwise."""
+        schema = self.schema
+        trained = replace(schema.reading, header=schema.has_header)
+        reading = replace(reading, gaps=[*reading.gaps, *trained.gaps])
+        if reading.totals is None:
+            reading = replace(reading, totals=trained.totals)
+        names = [column.name for column in schema.used] if schema.has_header else []
+        return Source(name, reading, trained, names)
+
     def values(self, table: Table) -> list[Matrix]:
         """Each used column's numbers or codes."""
         positions, values = self.schema.positions(table), []
         for column, coder in zip(self.schema.used, self.coders, strict=True):
             values.append(column.values(table, positions[column.name]))
             if np.isnan(getattr(coder, "fill", 0)):
-                problem = "a number, and this model cannot fill gaps."
-                table.checked(positions[column.name], (values[-1], np.isnan(values[-1])), problem)
+                problem = "is not a number, and this model cannot fill gaps."
+                table.check(positions[column.name], np.isnan(values[-1]), problem)
         return values
 
     def outputs(self, X: Matrix) -> tuple[Array, Array]:
         """From encoded rows: label codes or numbers, and any probabilities or outlier scores."""
         model, task = self.estimator, self.schema.task
         if task == "regression":
-            return self.target_scale[0] + self.target_scale[1] * model.predict(X), np.empty(
-                (X.shape[0], 0)
-            )
+            centre, scale = self.target_scale
+            return centre + scale * model.predict(X), np.empty((X.shape[0], 0))
         if task == "outliers":
             scores = model.decision_function(X)
             return (scores <= 0).astype(np.int64), scores[:, None]
@@ -129,17 +139,19 @@ class TableModel:
             )
             return model.classes_.searchsorted(model.predict(X)), shares
         shares = np.zeros((X.shape[0], len(self.labels)))
-        shares[:, model.classes_] = model.predict_proba(X)
+        # Training may have lacked some classes. An estimator from Python has them all, by name.
+        is_whole = len(model.classes_) == len(self.labels)
+        shares[:, slice(None) if is_whole else model.classes_] = model.predict_proba(X)
         return (shares * self.class_factors).argmax(axis=1), shares
 
     def transform(self, X: Any) -> Matrix:
         """The imputed, encoded and scaled rows that `estimator` takes."""
         if not self.schema.is_sparse:
-            return encoded(self.coders, self.values(Table.of(X)))
+            return encoded(self.coders, self.values(Table.of(X, self.source("X"))))
         X = sparse.csr_array(X, dtype=float).sorted_indices()
         entries = X.data, X.indices + self.first_index, X.indptr
         matrix = sparse.csr_array(entries, (X.shape[0], X.shape[1] + 1))
-        return encoded(self.coders, self.values(Table(Source("X", []), [], np.empty(0), matrix)))
+        return encoded(self.coders, self.values(Table(Source("X"), [], np.empty(0), matrix)))
 
     def predict(self, X: Any) -> Array:
         """Labels or numbers; for outliers, 1 inside the frontier and -1 outside."""
@@ -166,7 +178,7 @@ class TableModel:
         predicted = self.outputs(self.transform(X))[0]
         if self.schema.task == "outliers":
             return float(np.mean(1 - 2 * predicted == np.asarray(y)))
-        table = Table.of(np.asarray(y, object).reshape(len(predicted), 1), Source("y", ["y"]))
+        table = Table.of(np.asarray(y, object).reshape(len(predicted), 1), self.source("y"))
         actual, is_known = self.schema.targets(table, 0)
         if self.schema.task == "regression":
             return float(r2_score(actual[is_known], predicted[is_known]))

@@ -1,23 +1,19 @@
 """Deciding what to learn from a table: the task, the target and each column's part."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kerneltrick.runtime.arrays import Array
-from kerneltrick.tables.columns import (
-    USED_KINDS,
-    Column,
-    categorical,
-    inferred,
-    numeric,
-    sorted_as_labels,
-)
-from kerneltrick.tables.spelling import NUMERIC_GAPS, category_key
-from kerneltrick.tables.table import Table, listed
+from kerneltrick.tables.columns import USED_KINDS, Column
+from kerneltrick.tables.inference import FEW_VALUES, categorical, has_id_name, inferred, numeric
+from kerneltrick.tables.reading.source import UNKNOWN, Reading, listed
+from kerneltrick.tables.reading.spelling import MISSING, category_key, is_number, is_numeric_gap
+from kerneltrick.tables.reading.table import Table
+from kerneltrick.tables.target import target_of
 
-MAX_CLASSES = 1000
+_LEAST_NAMED_IDS, _MOST_ROWS_OF_A_CASE = 5, 50
 
 
 @dataclass(frozen=True)
@@ -31,6 +27,15 @@ class Roles:
     ignore: Sequence[str] = ()
     id: Sequence[str] = ()
     group: str | None = None
+    time: str | None = None
+    no_group: bool = False
+    no_time: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        """Those that a header must have."""
+        given = self.target, self.group, self.time, *self.numeric, *self.categorical, *self.ignore
+        return [name for name in (*given, *self.id) if name and not name.isdecimal()]
 
 
 @dataclass
@@ -42,6 +47,8 @@ class Schema:
     target: Column | None
     target_position: int | None
     has_header: bool
+    reading: Reading = UNKNOWN
+    """How the training table was read."""
 
     @property
     def used(self) -> list[Column]:
@@ -62,7 +69,7 @@ class Schema:
         everything = list(names)
         if self.target and self.target_position is not None:
             everything.insert(self.target_position, self.target.name)
-        if not (self.has_header and source.has_header):
+        if not (self.has_header and source.reading.header):
             for order in everything, names:
                 if len(order) == len(source.names):
                     return {name: position for position, name in enumerate(order)}
@@ -90,50 +97,51 @@ class Schema:
         if self.task == "regression":
             return values, ~np.isnan(values)
         codes, texts = table.texts(position)
-        unknown = np.unique(codes[values < 0])
-        is_numeric = all(
-            category_key(text)[-1].isdigit() or category_key(text)[-1] == "."
-            for text in self.target.categories
+        are_numbers = all(map(is_number, self.target.categories))
+
+        def is_gap(text: str) -> bool:
+            is_blank = is_numeric_gap(text) if are_numbers else not category_key(text)
+            return is_blank or text.lower() in MISSING
+
+        new = [k for k in np.unique(codes[values < 0]) if not is_gap(texts[k])]
+        problem = (
+            f"is a label that the model never saw. The new labels are "
+            f"{listed([texts[k] for k in new])}, and it knows {listed(self.target.categories)}. "
+            "If it means that there is none, name it in --gaps."
         )
-        gaps = NUMERIC_GAPS if is_numeric else {""}
-        if new := [k for k in unknown if category_key(texts[k]) not in gaps]:
-            problem = (
-                f"is a label that the model never saw. The new labels are "
-                f"{listed([texts[k] for k in new])}, and it knows {listed(self.target.categories)}."
-            )
-            raise table.fault(int(np.isin(codes, new).argmax()), position, problem)
+        table.check(position, np.isin(codes, new), problem)
         return values, values >= 0
 
 
-def _are_classes(values: Array) -> bool:
-    """Whether numbers name classes: a few whole ones, or an evenly used count from 0 or 1."""
-    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    if len(distinct) <= 2:
-        return True
-    if (distinct != np.rint(distinct)).any() or counts.mean() < 3:
-        return False
-    is_count = distinct[0] in (0, 1) and np.ptp(distinct) + 1 == len(distinct) <= 200
-    return len(distinct) <= 12 or (is_count and counts.min() >= max(10, counts.mean() / 3))
+def _said_kinds(table: Table, roles: Roles, target: int | None) -> dict[int, str]:
+    source, kinds = table.source, {} if target is None else {target: "target"}
+    said = {
+        "number": roles.numeric,
+        "category": roles.categorical,
+        "ignored": roles.ignore,
+        "identifier": roles.id,
+        "group": [roles.group] if roles.group else [],
+    }
+    for kind, names in said.items():
+        for at in map(source.position, names):
+            if kinds.setdefault(at, kind) != kind and (at, kind) != (target, "category"):
+                raise ValueError(
+                    f"The column {source.names[at]!r} cannot be both {kinds[at]} and {kind}."
+                )
+    return kinds
 
 
-def _target(table: Table, position: int, task: str | None) -> tuple[str, Column]:
-    name = table.source.names[position]
-    column = None if task == "classification" else numeric(table, position, task == "regression")
-    if column and column.kind == "date":
-        raise ValueError(f"The target {name!r} holds dates. Give it as a number, such as days.")
-    if column and (task or not _are_classes(column.values(table, position))):
-        return "regression", column
-    column = sorted_as_labels(categorical(table, position))
-    if not 2 <= (count := len(column.categories)) <= min(MAX_CLASSES, max(2, len(table.rows) // 2)):
-        raise ValueError(
-            f"The target {name!r} of {table.source.name} has {count:,} different values in "
-            f"{len(table.rows):,} rows ({listed(column.categories, 3)}). Classes must number "
-            f"at least 2, and at most {MAX_CLASSES:,} or half the rows."
-        )
-    spellings = set(table.texts(position)[1]) - set(column.categories)
-    if merged := sorted(text for text in spellings if category_key(text) not in NUMERIC_GAPS):
-        table.source.remarks.append(f"Read as other spellings of a class: {listed(merged)}.")
-    return "classification", column
+def _names_cases(column: Column, codes: Array, y: Array) -> bool:
+    """Whether a category stands for a case, such as a patient, all of whose rows share a target.
+
+    A model could only learn such a column by heart.
+    """
+    cases = len(np.unique(codes))
+    if has_id_name(column.name):
+        are_many = cases >= _LEAST_NAMED_IDS
+    else:
+        are_many = cases > max(FEW_VALUES, len(codes) / _MOST_ROWS_OF_A_CASE)
+    return are_many and cases == len(set(zip(codes.tolist(), y.tolist(), strict=True)))
 
 
 def schema_of(table: Table, roles: Roles) -> Schema:
@@ -143,21 +151,7 @@ def schema_of(table: Table, roles: Roles) -> Schema:
     if roles.task != "outliers" and not (roles.target or is_sparse):
         raise ValueError(f"Name the column to predict with --target: {listed(source.names, 20)}.")
     position = None if roles.task == "outliers" else source.position(roles.target or "label")
-    task, target = ("outliers", None) if position is None else _target(table, position, roles.task)
-    said = {
-        "number": roles.numeric,
-        "category": roles.categorical,
-        "ignored": roles.ignore,
-        "identifier": roles.id,
-        "group": [roles.group] if roles.group else [],
-    }
-    kinds = {position: "target"}
-    for kind, names in said.items():
-        for at in map(source.position, names):
-            if kinds.setdefault(at, kind) != kind:
-                raise ValueError(
-                    f"The column {source.names[at]!r} cannot be both {kinds[at]} and {kind}."
-                )
+    kinds = _said_kinds(table, roles, position)
 
     def column(at: int) -> Column:
         match kinds.get(at):
@@ -173,9 +167,25 @@ def schema_of(table: Table, roles: Roles) -> Schema:
                 return categorical(table, at)
         return Column(source.names[at], kinds[at])
 
-    others = [at for at in range(len(source.names)) if at != position]
-    columns = [Column("features", "sparse")] if is_sparse else list(map(column, others))
-    schema = Schema(task, columns, target, position, source.has_header)
+    others = (
+        {} if is_sparse else {at: column(at) for at in range(len(source.names)) if at != position}
+    )
+    columns = [Column("features", "sparse")] if is_sparse else list(others.values())
+    # Row numbers belong to one file; the other options are in each column's own record.
+    reading = replace(source.reading, skip_rows=(), sheet=None, decimal=None, dates=None)
+    schema = Schema("outliers", columns, None, position, bool(reading.header), reading)
+
+    def features() -> Iterator[Array]:
+        return (c.values(table, at) for at, c in others.items() if c.kind in ("number", "date"))
+
+    if position is not None:
+        is_named = position in map(source.position, roles.categorical)
+        schema.task, schema.target = target_of(table, position, roles.task, is_named, features)
+        y, is_known = schema.targets(table, position)
+        for at, each in others.items():
+            is_open = each.kind == "category" and at not in kinds and not roles.no_group
+            if is_open and _names_cases(each, each.values(table, at)[is_known], y[is_known]):
+                each.kind = "identifier" if len(schema.used) > 1 else each.kind
     if not schema.used:
         reasons = ", ".join(f"{column.name!r} is {column.kind}" for column in columns[:8])
         raise ValueError(

@@ -1,12 +1,14 @@
 """Counting the categories in new tables that training did not have."""
 
+import difflib
+
 import numpy as np
 
 from kerneltrick.runtime.arrays import Matrix
 from kerneltrick.tables.encoding import encoded
 from kerneltrick.tables.model import TableModel
-from kerneltrick.tables.spelling import cell_text
-from kerneltrick.tables.table import Table
+from kerneltrick.tables.reading.spelling import cell_text
+from kerneltrick.tables.reading.table import Table
 
 
 class Unseen:
@@ -24,9 +26,12 @@ class Unseen:
             if column.kind == "category" and len(rows := np.flatnonzero(codes < 0)):
                 text = cell_text(table.cells[positions[column.name]][rows[0]])
                 self.counts[column.name] = self.counts.get(column.name, 0) + len(rows)
-                self._examples.setdefault(
-                    column.name, f"{text[:40]!r} in row {table.rows[rows[0]]}"
-                )
+                if column.name not in self._examples:
+                    alike = difflib.get_close_matches(text[:100], column.categories, 1)
+                    known = f" (training had {alike[0][:40]!r})" if alike else ""
+                    self._examples[column.name] = (
+                        f"{text[:40]!r} in row {table.rows[rows[0]]}{known}"
+                    )
         return encoded(model.coders, values)
 
     def notes(self) -> list[str]:

@@ -43,7 +43,7 @@ def scoring_split(data: Dataset, folds: int, seed: int) -> Split:
     distinct = np.bincount(np.unique(data.cells * data.class_count + classes) % data.class_count)
     copies[distinct[classes] < folds] = -1
     # Numbered by position, so that the folds do not depend on the features' units.
-    together = _held_out_together(copies, data.groups, folds)
+    together = held_out_together(copies, data.groups, folds)
     _, first_rows, together = np.unique(together, return_index=True, return_inverse=True)
     return Split(dealt_folds(classes, folds, seed, first_rows[together]), copies, classes)
 
@@ -59,14 +59,14 @@ def weighted_folds(data: Dataset, folds: int, seed: int) -> tuple[Array, Array]:
     copies[rows] = np.where(frequent_rows(data, rows, weight[rows]), -1, data.cells[rows])
     together = data.cells[rows]
     if data.groups is not None:
-        together = _held_out_together(copies[rows], data.groups[rows], folds)
+        together = held_out_together(copies[rows], data.groups[rows], folds)
     fold[rows] = dealt_folds(classes[rows], folds, seed, together, weight[rows])
     split, stays = Split(fold, copies, classes), (copies < 0) & (data.groups is None)
     training = [(split.training(k) | stays) & (weight > 0) for k in range(folds)]
     return np.array(training), np.array([split.held_out(k) for k in range(folds)])
 
 
-def _held_out_together(copies: Array, groups: Array | None, folds: int) -> Array:
+def held_out_together(copies: Array, groups: Array | None, folds: int) -> Array:
     """A number for each row, shared by copies, by the rows of a group, and by chains of such.
 
     If chains would leave too little to fill the folds, the groups alone count.

@@ -1,4 +1,4 @@
-"""How people write text, gaps and numbers in a cell."""
+"""How people write text, gaps, numbers and times in a cell."""
 
 import datetime
 import math
@@ -9,24 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-GAPS = {"", "?"}
-NUMERIC_GAPS = GAPS | {
-    "na",
-    "n/a",
-    "nan",
-    "<na>",
-    "nat",
-    "null",
-    "none",
-    "#n/a",
-    "\\n",
-    "-",
-    "–",
-    "—",
-    ".",
-}
-"""In lower case. In a column of text, these are categories like any other."""
-
+MISSING = {"na", "n/a", "nan", "<na>", "nat", "null", "#n/a", "\\n"}
+"""In lower case. They are gaps in a target, but categories in a feature that holds words."""
+_NUMERIC_GAPS = MISSING | {"none", "-", "–", "—", "."}
+_GAP = re.compile(r"\??|#(nv|[¡¿]?(div/0|[^\W\d]+)[!?])|err:5\d\d", re.IGNORECASE)
+"""A gap anywhere: nothing, `?`, or a spreadsheet's error in any language, such as `#DIV/0!`."""
 _NUMBER = {
     mark: re.compile(
         rf"([+-]?)[$€£¥]? ?([+-]?)((?:[1-9]\d{{0,2}}(?:[{other} '’]\d{{3}})+|\d+)(?:[{mark}]\d*)?"
@@ -34,6 +21,8 @@ _NUMBER = {
     )
     for mark, other in (".,", ",.")
 }
+_TIME = re.compile(r"(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?", re.IGNORECASE)
+_NOT_UNIT = re.compile(r"(?<=\d)[eE][-+]?\d+|(?<=:\d\d) ?[aApP][mM]|[-+−()\d.,'’\s]")
 
 
 def cell_text(value: Any) -> str:
@@ -49,11 +38,16 @@ def cell_text(value: Any) -> str:
     return str(value)
 
 
+def is_numeric_gap(text: str) -> bool:
+    return text.lower() in _NUMERIC_GAPS or bool(_GAP.fullmatch(text))
+
+
 def parse_number(text: str, decimal: str) -> float | None:
-    """The number, with `decimal` as its decimal mark; NaN for a gap, or None if it is neither."""
+    """The number, with `decimal` as its decimal mark, or a time in hours; or else None."""
     text = unicodedata.normalize("NFKC", text).replace("−", "-")
-    if text.lower() in NUMERIC_GAPS:
-        return math.nan
+    if time := _TIME.fullmatch(text):
+        hours = float(time[1]) % 12 + 12 * (time[4][0] in "pP") if time[4] else float(time[1])
+        return hours + int(time[2]) / 60 + float(time[3] or 0) / 3600
     if text.startswith("(") and text.endswith(")"):  # An accountant's minus.
         text = f"-{text[1:-1]}"
     if not (match := _NUMBER[decimal].fullmatch(text)) or (match[1] and match[2]):
@@ -64,21 +58,20 @@ def parse_number(text: str, decimal: str) -> float | None:
 
 
 def is_number(text: str) -> bool:
-    return any((value := parse_number(text, mark)) is not None and value == value for mark in ".,")
+    return parse_number(text, ".") is not None or parse_number(text, ",") is not None
 
 
-def decimal_evidence(texts: list[str]) -> int:
-    """Cells that are numbers only with a decimal comma, less those that need a decimal point."""
-    marked = (text for text in texts if "," in text or "." in text)
-    return sum((parse_number(t, ".") is None) - (parse_number(t, ",") is None) for t in marked)
+def unit_of(text: str) -> str:
+    """What a cell holds besides its number: `%`, `kg`, the `:` of a time, the `<` of `<1.0`."""
+    return _NOT_UNIT.sub("", text)
 
 
 def category_key(text: str) -> str:
-    """What all spellings of one category share: `Male` and `male`, or `1`, `01` and `1.0`."""
+    """What all spellings of one category share: `Male` and `male.`, or `1`, `01` and `1.0`."""
     key = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     if match := re.fullmatch(r"\+?(-?)0*(\d+)(?:[.,](\d*?)0{0,2})?", key):
         return f"{match[1]}{match[2]}.{match[3] or ''}"
-    return "" if key in GAPS else key
+    return "" if _GAP.fullmatch(key) else re.sub(r"(?<=\w)\.$", "", key)
 
 
 def name_key(name: str) -> str:

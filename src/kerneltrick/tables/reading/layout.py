@@ -1,0 +1,160 @@
+"""Finding the table among a sheet's rows: its header, and the titles and notes around it."""
+
+import collections
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from kerneltrick.tables.reading.source import Source
+from kerneltrick.tables.reading.spelling import (
+    cell_text,
+    is_number,
+    is_numeric_gap,
+    name_key,
+    parse_number,
+)
+from kerneltrick.tables.reading.table import Table
+
+Row = tuple[int, list[str]]
+"""A row's number in its file, and its cells."""
+
+_SAMPLE_ROWS, MOST_TITLES, _TYPICAL_ROWS = 200, 50, 20
+_BATCH_CELLS, _LEAST_BATCH = 500_000, 2000
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def usual_width(rows: list[list[str]]) -> int:
+    """Titles and notes of one cell count for less, as they can outnumber a short table's rows."""
+    counts = collections.Counter(map(len, reversed(rows)))
+    return max(counts, key=lambda width: counts[width] * (2 if width > 1 else 1))
+
+
+def _rises(cells: list[str]) -> bool:
+    numbers = [number for cell in cells if (number := parse_number(cell, ".")) is not None]
+    return len(numbers) > 2 and all(a < b for a, b in itertools.pairwise(numbers))
+
+
+class _Sample:
+    """The first rows of a sheet, whose later half shows what data looks like."""
+
+    def __init__(self, rows: list[list[str]], source: Source) -> None:
+        self.rows, self._source = [[cell_text(cell) for cell in row] for row in rows], source
+        self.width = usual_width(rows)
+        self._expected = set(map(name_key, source.expected))
+        body = [row for row in self.rows[len(rows) // 2 :] if len(row) == self.width]
+        columns = zip(*body[:_TYPICAL_ROWS], strict=True)
+        filled = ([cell for cell in column if not is_numeric_gap(cell)] for column in columns)
+        self._is_numeric = [2 * sum(map(is_number, cells)) > len(cells) for cells in filled]
+
+    def _known_names(self, at: int) -> int:
+        """Data can equal a few names that are numbers, so those count only if most are there."""
+        known = self._expected.intersection(map(name_key, self.rows[at]))
+        return len(known) if known == self._expected else sum(not n.isdecimal() for n in known)
+
+    def votes(self, at: int) -> list[bool]:
+        """For each cell that tells: whether it is unlike the data below it, as a name would be."""
+        votes, rows = [], self.rows[at + 1 :]
+        for j, (cell, is_numeric) in enumerate(zip(self.rows[at], self._is_numeric, strict=False)):
+            below = [row[j] for row in rows if j < len(row)]
+            is_category = _TYPICAL_ROWS <= len(below) > 4 * len(set(below))
+            if not is_numeric_gap(cell) and (is_numeric or is_category or cell in below):
+                is_like_data = is_number(cell.lstrip("<>≤≥~ ")) and is_numeric
+                votes.append(not is_like_data and cell not in below)
+        return votes
+
+    def is_header(self, at: int) -> bool:
+        trained, below = self._source.trained.header, self.rows[at + 1 :][:_TYPICAL_ROWS]
+        if self._known_names(at):
+            return True
+        if trained is None and _rises(self.rows[at]) and not any(map(_rises, below)):
+            return True  # Years, wavelengths, or the positions that pandas writes.
+        votes = self.votes(at)
+        return 2 * sum(votes) >= len(votes) if votes else trained is not False
+
+    def start(self) -> int:
+        """The header, or else the first row of data."""
+        top = range(min(MOST_TITLES, len(self.rows)))
+        best = max(top, key=self._known_names)
+        if self._known_names(best) >= (1 if self._source.trained.header else 2):
+            return best
+        sizes = [_filled(row) for row in self.rows]
+        usual = float(np.median(sizes[len(sizes) // 2 :]))
+        wide = (k for k in top if 2 * sizes[k] > usual and len(self.rows[k]) >= self.width - 1)
+        at = next(wide, 0)
+        while at + 1 in top and sizes[at + 1] > sizes[at] and self.is_header(at + 1):
+            at += 1
+        return at
+
+
+def _wanted(sheet: Iterable[Row], source: Source) -> Iterator[Row]:
+    """Rows of mere separators could be meant as gaps, so those between others are named."""
+    blanks, skipped = list[int](), source.reading.skip_rows
+    for number, cells in sheet:
+        source.check_width(len(cells))
+        if not cells or not (cells[0].strip() or _filled(cells)):
+            blanks += [number] if cells else []
+        elif skipped and any(number in rows for rows in skipped):
+            source.leave_out("as asked", number)
+        else:
+            source.leave_out("as blank", *blanks)
+            blanks.clear()
+            yield number, cells
+
+
+def _data(rows: Iterable[Row], header: list[str] | None, source: Source) -> Iterator[Row]:
+    """The rows at the table's width, without repeats of the header or notes at the end."""
+    width, notes = len(source.names), list[Row]()
+    for row in rows:
+        cells = row[1]
+        if cells == header:
+            source.leave_out("as a repeat of the header", row[0])
+        elif (
+            (width > 2 or len(cells) < width)
+            and " " in cells[0].strip()
+            and not any(map(str.strip, cells[1:]))
+        ):
+            notes.append(row)
+        else:
+            for number, cells in (*notes, row):
+                if len(cells) != width and (len(cells) < width or _filled(cells[width:])):
+                    raise ValueError(
+                        f"{source.name}, row {number}: it has {len(cells)} cells, but the table "
+                        f"has {width} columns. Look for a missing cell or a stray separator. "
+                        f"--skip-rows {number} leaves it out, and --no-quotes reads quotes as text."
+                    )
+                yield number, cells if len(cells) == width else cells[:width]
+            notes.clear()
+    source.leave_out("as a note below the table", *(number for number, _ in notes))
+
+
+def batches_of(sheet: Iterable[Row], source: Source) -> Iterator[Table]:
+    """The sheet's table, a batch at a time."""
+    rows = _wanted(sheet, source)
+    if not (head := list(itertools.islice(rows, _SAMPLE_ROWS))):
+        raise ValueError(f"{source.name} is empty.")
+    sample = _Sample([cells for _, cells in head], source)
+    start = sample.start()
+    source.leave_out("as a title", *(number for number, _ in head[:start]))
+    has_header = sample.is_header(start) if source.reading.header is None else source.reading.header
+    source.reading = replace(source.reading, header=has_header)
+    top, body = sample.rows[start], sample.rows[start + has_header :]
+    is_short = has_header and 2 < len(top) + 1 == sample.width and any(row[-1] for row in body)
+    if is_short and len({row[0] for row in body}) == len(body):
+        top = sample.rows[start] = ["", *top]  # R gives its row names no heading.
+    width = max(j + 1 for row in [top, *body] for j, cell in enumerate(row[: len(top)]) if cell)
+    width = width if has_header or len(body) >= _TYPICAL_ROWS else len(top)
+    source.name_columns(top[:width] if has_header else range(1, width + 1))
+    header = head[start][1] if has_header and not all(map(is_number, top)) else None
+    start += has_header
+    while has_header and start + 1 < len(head) and len(v := sample.votes(start)) == sum(v) > 1:
+        source.leave_out("as units or a further header", head[start][0])
+        start += 1
+    data = _data(itertools.chain(head[start:], rows), header, source)
+    while batch := list(itertools.islice(data, max(_LEAST_BATCH, _BATCH_CELLS // width))):
+        numbers, cells = zip(*batch, strict=True)
+        yield Table(source, list(np.array(cells, object).T), np.array(numbers))

@@ -1,0 +1,54 @@
+"""Finishing a fitted model: its threshold, and what it keeps about its fit and its score."""
+
+from typing import Any
+
+import numpy as np
+
+from kerneltrick.tables.description import beats_baseline
+from kerneltrick.tables.examples import Examples
+from kerneltrick.tables.fitting import Outcome
+from kerneltrick.tables.learning import Choices
+from kerneltrick.tables.scores import scores_of, trivial_prediction
+from kerneltrick.tables.threshold import positive_class, set_threshold, useful_threshold
+
+
+def summarise(
+    outcome: Outcome,
+    choices: Choices,
+    examples: Examples,
+    split_by: dict[str, Any],
+    positive_label: str | None,
+    threshold: float | None,
+) -> None:
+    model, held, task = outcome.fitted.model, outcome.held_out, outcome.fitted.model.schema.task
+    parameters = {"kernel": choices.kernel, **outcome.fitted.tuned.parameters}
+    if "epsilon" in parameters:
+        parameters["epsilon"] *= model.target_scale[1]
+    positive = positive_class(model, positive_label, np.bincount(examples.classes))
+    score = scores_of(held, task, model.labels, positive)
+    model.summary = {
+        "rows": outcome.fitted.rows,
+        "parameters": {name: value for name, value in parameters.items() if value is not None},
+        "seed": choices.seed,
+        "trivial_prediction": trivial_prediction(task, examples.y, choices.nu),
+        "validation": {"folds": choices.folds, "held_out": outcome.folds, **split_by},
+        "score": score,
+    }
+    if positive is None:
+        return
+    model.summary["positive"] = label = model.labels[positive]
+    may_choose = not choices.balanced and score["headline"] == "auc" and beats_baseline(score)
+    if (
+        threshold is None
+        and may_choose
+        and (threshold := useful_threshold(held.details[:, positive]))
+    ):
+        outcome.notes.append(
+            f"Few rows are more likely {label!r} than not, so the threshold is lowered to balance "
+            "precision and recall. --threshold sets another."
+        )
+    if threshold is not None:
+        set_threshold(model, positive, threshold)
+        held.predicted = (held.details * model.class_factors).argmax(axis=1)
+        model.summary["threshold"] = threshold
+        model.summary["score"] = scores_of(held, task, model.labels, positive)
