@@ -57,6 +57,7 @@ FORMS = {
     "UTF-16": lambda: written(spelled(sep="\t").encode("utf-16")),
     "Excel's hint": lambda: written("sep=;\n" + spelled(sep=";")),
     "titles": lambda: written("Orchard survey\nExported 3 May, by hand\n\n" + CLEAN),
+    "a title in every cell": lambda: written("notes,at,the,top,of,this\n" + CLEAN + "END\n"),
     "padded title": lambda: written("Orchard survey,,,,,\n,,,,,\n" + CLEAN),
     "blank rows": lambda: written(with_rows(lambda k, line: line + "\n,,,,,\n" * (k % 7 == 0))),
     "totals": lambda: written(f"{CLEAN}Suma,{FRAME.height.sum():.1f},{FRAME.crop.sum():.0f},,,\n"),
@@ -65,6 +66,9 @@ FORMS = {
     "R's row names": lambda: written(
         FRAME.set_index("id").to_csv(sep=" ", index_label=False, na_rep="NA")
     ),
+    "no units": lambda: written(with_rows(lambda k, line: line + "\n,-,-,,," * (k == 0))),
+    "curly apostrophes": lambda: written(CLEAN.replace("'", "’", 3)),
+    "wide digits": lambda: written(CLEAN.replace(",2.", ",２．")),
     "errors": lambda: written(spelled(na_rep="#DIV/0!")),
     "years of two digits": lambda: written(spelled(date_format="%d-%b-%y")),
     "spaces": lambda: written(CLEAN.replace(",", " , ")),

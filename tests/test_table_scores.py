@@ -59,6 +59,7 @@ def test_copies_in_libsvm_text_share_a_fold():
         ("PatientID", "P{:03}", 80),
         ("subject", "{}", 18),
         ("who", "p{}", 80),
+        ("case", "{}", 80),
     ],
 )
 def test_an_identifier_that_repeats_groups_the_folds(name, spelling, count):
@@ -72,6 +73,13 @@ def test_an_identifier_that_repeats_groups_the_folds(name, spelling, count):
     assert (types(facts)[name], facts["validation"]["group"]) == ("identifier", name)
     assert "--no-group" in facts["notes"][0]
     assert fit(path, "--no-group", *MEMORISING, target="y").facts["score"]["value"] > 0.95
+
+
+def test_a_measurement_that_decides_the_target_is_no_identifier():
+    frame, rng = noise(400, 1)
+    age = rng.integers(18, 80, 400)
+    facts = fit(saved(frame.assign(age=age, y=(30 < age) & (age < 50))), target="y").facts
+    assert types(facts)["age"] == "number"
 
 
 @pytest.mark.parametrize("step", [1, -1])
@@ -201,7 +209,7 @@ def report(*options):
 def test_the_report_opens_with_the_verdict_and_has_no_empty_chart():
     saved(rare(400))
     page, pictures = report("-C", 1, "--gamma", 0.1)
-    assert re.search('</h1><p id="verdict">[^<]*than the baseline: AUC', page)
+    assert re.search('</h1><p id="verdict">[^<]*than the baseline[^<]*: AUC', page)
     assert list(pictures) == [
         "ROC curve",
         "Precision and recall",

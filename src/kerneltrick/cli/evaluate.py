@@ -56,7 +56,7 @@ def run(options: Namespace) -> None:
     trivial = model.summary.get("trivial_prediction")
     if trivial is None:  # An estimator does not remember its training rows.
         trivial = trivial_prediction(task, actual, getattr(model.estimator, "nu", 0))
-    held = HeldOut(actual, predicted, details, np.full(len(actual), trivial))
+    held = HeldOut(actual, predicted, details, np.full(len(actual), trivial), None, model.is_tilted)
     score = scores_of(held, task, model.labels, positive)
     classes = [
         ("Class", f"{each['label']!r}: {class_line(each)}, {each['rows']:,} rows")

@@ -76,7 +76,7 @@ class Column:
         if decimal := table.decimal(position, self.decimal):
             numbers = table.numbers(position, decimal, self.unit)
             is_assumed = not (table.source.reading.decimal or table.source.decimals[position])
-            if not (is_assumed and self.typical and self._is_off(numbers.values, _OTHER_MARK)):
+            if not (is_assumed and self._is_off(numbers.values, _OTHER_MARK)):
                 return numbers
         point, comma = (table.numbers(position, mark, self.unit) for mark in ".,")
         if not (is_unclear := abs(point.values - comma.values) > 0).any():
@@ -90,7 +90,9 @@ class Column:
     def _is_off(self, values: Array, factor: float) -> bool:
         """Whether the values are mostly that many times larger or smaller than training's."""
         sizes = abs(values[abs(values) > 0])
-        return len(sizes) > 0 and not 1 / factor < np.median(sizes) / self.typical < factor
+        if not (len(sizes) and self.typical):
+            return False
+        return not 1 / factor < np.median(sizes) / self.typical < factor
 
     def _days(self, table: Table, position: int) -> Numbers:
         (codes, texts), source = table.texts(position), table.source

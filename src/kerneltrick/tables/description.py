@@ -107,8 +107,8 @@ def verdict(score: dict[str, Any]) -> str | None:
         return None
     if beats_baseline(score):
         return f"Better than the baseline: {figures}."
-    luck = " The difference could be luck." if lead > 0 else ""
-    return f"No better than the baseline: {figures}.{luck}"
+    doubt = f", as far as {score['rows']:,} rows can tell" if lead > 0 else ""
+    return f"No better than the baseline{doubt}: {figures}."
 
 
 def _interval_line(score: dict[str, Any], value: float, interval: list[float], shown: Any) -> str:
@@ -155,9 +155,8 @@ def score_lines(score: dict[str, Any]) -> list[tuple[str, str]]:
         lines.append(("Mean absolute error", f"{score['mae']:.4g}"))
     low, high = score.get("total_ratio_interval", (1, 1))
     if (high < 1 or low > 1) and abs(bias := score["total_ratio"] - 1) >= _NOTABLE_BIAS:
-        way = "less than the actual values: they follow typical rows, not large ones"
-        way = way if bias < 0 else "more than the actual values"
-        lines.append(("Biased in total", f"the predictions add up to {abs(bias):.0%} {way}"))
+        way = f"{abs(bias):.0%} {'less' if bias < 0 else 'more'}"
+        lines.append(("Biased in total", f"the predictions add up to {way} than the actual values"))
     if "balanced_accuracy" in score:
         lines.append(("Balanced accuracy", percent(score["balanced_accuracy"])))
     if "log_loss" in score:

@@ -152,7 +152,7 @@ def fit_table(
 
     rows, predicted, details, baseline = map(np.concatenate, zip(*scored.outputs, strict=True))
     held = examples.at(rows)
-    held_out = HeldOut(held.y, predicted, details, baseline, held.clusters)
+    held_out = HeldOut(held.y, predicted, details, baseline, held.clusters, fitted.model.is_tilted)
     importances = importance.pooled(scored.losses, learner.schema.task)
     notes = _time_limit_notes(fitted, len(examples))
     return Outcome(fitted, held_out, len(scored.models), importances, notes)

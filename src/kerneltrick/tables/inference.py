@@ -26,7 +26,7 @@ _LEADING_ZERO = re.compile(r"\s*0\d+\s*")
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]"
     r"|^(index|#|row[ _]?(id|no|number|names?)?|level_0|unnamed: 0(\.\d)?|__index_level_\d+__)$"
-    r"|^(patient|subject|participant|respondent|customer|user)[ _]?(id|no\.?|number|code)?$)"
+    r"|^(patient|subject|participant|respondent|individual|customer|user)[ _]?(id|no\.?|number|code)?$)"
     r"|[a-z]I[Dd]$"
 )
 _WITH_UNIT = re.compile(r"[-+\d.,]+ ?([^\d\s.,]{1,8})")
@@ -74,7 +74,7 @@ def _dates_or_units(table: Table, position: int, numbers: Numbers) -> Column:
 def _is_text(table: Table, position: int, numbers: Numbers) -> bool:
     """Whether the cells that are not numbers show the column to be text, rather than faulty."""
     known, wrong = numbers.values[~np.isnan(numbers.values)], int(numbers.is_wrong.sum())
-    if len(np.unique(known)) <= _MEASURED_VALUES:
+    if len(np.unique(known)) <= min(_MEASURED_VALUES, max(wrong, len(known) / 2)):
         return wrong > 1 or len(known) < FEW_VALUES
     spellings = set(
         map(unit_of, table.cells[position][numbers.is_wrong][:_SAMPLED_TEXTS].astype(str))

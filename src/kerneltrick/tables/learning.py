@@ -19,7 +19,7 @@ from kerneltrick.runtime.arrays import Array, Matrix
 from kerneltrick.tables.encoding import CODERS, Standardised, encoded
 from kerneltrick.tables.examples import Examples
 from kerneltrick.tables.model import TableModel
-from kerneltrick.tables.ranking import has_rare_class, ranking_score
+from kerneltrick.tables.ranking import has_dominant_class, ranking_score
 from kerneltrick.tables.schema import Schema
 
 _FEWER_FOLDS_ROWS, _FEWER_FOLDS = 3000, 3
@@ -90,7 +90,7 @@ class Learner:
     def __init__(self, schema: Schema, choices: Choices, examples: Examples) -> None:
         self.schema, self.choices = schema, choices
         counts = np.bincount(examples.classes)
-        self.ranks = has_rare_class(counts) and not choices.balanced
+        self.ranks = has_dominant_class(counts) and not choices.balanced
         """Whether to tune for the order of the rows, and to try weighting the classes."""
         self.least_rows = max(_LEAST_SAMPLE, _LEAST_PER_CLASS * len(counts))
         coef0 = float(choices.kernel == "poly") if choices.coef0 is None else choices.coef0

@@ -102,6 +102,11 @@ class TableModel:
     def feature_names_in_(self) -> Array:
         return np.array([column.name for column in self.schema.used], object)
 
+    @property
+    def is_tilted(self) -> bool:
+        """Whether a class can be predicted without being the most probable."""
+        return self.class_factors is not None and bool(np.ptp(self.class_factors))
+
     def source(self, name: str, reading: Reading = UNKNOWN) -> Source:
         """A new table, to be read as the training table was, unless it shows otherwise."""
         schema = self.schema

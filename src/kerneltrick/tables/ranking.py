@@ -7,12 +7,12 @@ from scipy.stats import rankdata
 
 from kerneltrick.runtime.arrays import Array
 
-_RARE_RATIO = 4
+_DOMINANT_SHARE = 2 / 3
 
 
-def has_rare_class(counts: Array) -> bool:
-    """Whether accuracy says little, as always naming the commonest class would already do well."""
-    return bool(counts.max() >= _RARE_RATIO * counts[counts > 0].min())
+def has_dominant_class(counts: Array) -> bool:
+    """Whether always naming the commonest class is so accurate that tuning could not beat it."""
+    return bool(len(counts) > 1 and counts.max() >= _DOMINANT_SHARE * counts.sum())
 
 
 class Ranking(NamedTuple):

@@ -131,17 +131,22 @@ def _said_kinds(table: Table, roles: Roles, target: int | None) -> dict[int, str
     return kinds
 
 
-def _names_cases(column: Column, codes: Array, y: Array) -> bool:
-    """Whether a category stands for a case, such as a patient, all of whose rows share a target.
+def _names_cases(column: Column, values: Array, y: Array) -> bool:
+    """Whether each value stands for a case, such as a patient, all of whose rows share a target.
 
     A model could only learn such a column by heart.
     """
-    cases = len(np.unique(codes))
-    if has_id_name(column.name):
-        are_many = cases >= _LEAST_NAMED_IDS
-    else:
-        are_many = cases > max(FEW_VALUES, len(codes) / _MOST_ROWS_OF_A_CASE)
-    return are_many and cases == len(set(zip(codes.tolist(), y.tolist(), strict=True)))
+    if column.kind == "number" and (values != np.rint(values)).any():
+        return False
+    _, first_rows, case = np.unique(values, return_index=True, return_inverse=True)
+    targets = y[first_rows]
+    least = max(FEW_VALUES + 1, len(y) / _MOST_ROWS_OF_A_CASE)
+    least = _LEAST_NAMED_IDS if has_id_name(column.name) else least
+    if not least <= len(targets) <= len(y) / 2 or (targets[case] != y).any():
+        return False
+    # A measurement can decide the target too, but then neighbouring values mostly agree.
+    steps, deviations = abs(np.diff(targets)), abs(targets - targets.mean())
+    return column.kind == "category" or bool(steps.mean() > deviations.mean() / 2)
 
 
 def schema_of(table: Table, roles: Roles) -> Schema:
@@ -183,7 +188,7 @@ def schema_of(table: Table, roles: Roles) -> Schema:
         schema.task, schema.target = target_of(table, position, roles.task, is_named, features)
         y, is_known = schema.targets(table, position)
         for at, each in others.items():
-            is_open = each.kind == "category" and at not in kinds and not roles.no_group
+            is_open = each.kind in ("category", "number") and at not in kinds and not roles.no_group
             if is_open and _names_cases(each, each.values(table, at)[is_known], y[is_known]):
                 each.kind = "identifier" if len(schema.used) > 1 else each.kind
     if not schema.used:

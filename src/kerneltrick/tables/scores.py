@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 
 from kerneltrick.runtime.arrays import Array
-from kerneltrick.tables.ranking import curve, ranking
+from kerneltrick.tables.ranking import curve, has_dominant_class, ranking
 
 _RESAMPLES, _MOST_UNITS = 1000, 2000
 _Z = 1.959964
-_UNEVEN_PAIR, _UNEVEN_CLASSES = 2, 4
-"""From this ratio of the commonest class to the rarest, AUC says more than accuracy."""
 
 
 @dataclass
@@ -27,6 +25,8 @@ class HeldOut:
     baseline: Array
     """What always saying the commonest class, or the mean, would predict."""
     groups: Array | None = None
+    is_tilted: bool = False
+    """Whether the predictions give up accuracy on purpose, to find more of some class."""
 
 
 def trivial_prediction(task: str, y: Array, nu: float) -> float:
@@ -126,9 +126,7 @@ def _classification(held: HeldOut, labels: list[str], positive: int | None) -> d
     scores |= _ranking(held, positive) | {
         "positive": None if positive is None else labels[positive]
     }
-    sizes = counts.sum(axis=1)[counts.any(axis=1)]
-    ratio = _UNEVEN_PAIR if len(labels) == 2 else _UNEVEN_CLASSES
-    if "auc" in scores and sizes.max() >= ratio * sizes.min():
+    if "auc" in scores and (held.is_tilted or has_dominant_class(counts.sum(axis=1))):
         scores["headline"] = "auc"
     return scores
 

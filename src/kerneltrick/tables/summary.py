@@ -50,5 +50,6 @@ def summarise(
     if threshold is not None:
         set_threshold(model, positive, threshold)
         held.predicted = (held.details * model.class_factors).argmax(axis=1)
+        held.is_tilted = model.is_tilted
         model.summary["threshold"] = threshold
         model.summary["score"] = scores_of(held, task, model.labels, positive)

@@ -10,8 +10,8 @@ from kerneltrick.tables.reading.source import Source, listed
 from kerneltrick.tables.reading.table import Table
 
 _CLEARLY_RARER = 1.5
-_LEAST_RECALL = 0.2
-"""Flagging only what is more likely than not is useless if it finds less of a class than this."""
+_RARE_SHARE, _LEAST_RECALL = 0.2, 0.2
+"""For a class that is this rare, a threshold that finds less of it than this is of no use."""
 
 
 def label_code(target: Column, label: str) -> int:
@@ -56,12 +56,13 @@ def set_threshold(model: TableModel, positive: int | None, threshold: float) -> 
 
 
 def useful_threshold(probabilities: Array) -> float | None:
-    """The one with the best expected F1, if one half would find too little of the class.
+    """The one with the best expected F1, if one half would find too little of a rare class.
 
     Calibrated probabilities are enough to tell. As no label is used, the same rows can be scored.
     """
     ordered = np.sort(probabilities)[::-1]
-    if ordered[ordered > 0.5].sum() >= _LEAST_RECALL * ordered.sum():
+    recall = ordered[ordered > 0.5].sum() / ordered.sum()
+    if ordered.mean() > _RARE_SHARE or recall >= _LEAST_RECALL:
         return None
     f1 = 2 * ordered.cumsum() / (np.arange(1, len(ordered) + 1) + ordered.sum())
     return min(0.5, float(f"{ordered[f1.argmax()]:.2g}"))

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -22,6 +23,7 @@ Row = tuple[int, list[str]]
 
 _SAMPLE_ROWS, MOST_TITLES, _TYPICAL_ROWS = 200, 50, 20
 _BATCH_CELLS, _LEAST_BATCH = 500_000, 2000
+_NOTE = re.compile(r"\S \S|^\D+$")
 
 
 def _filled(cells: list[str]) -> int:
@@ -62,7 +64,9 @@ class _Sample:
         for j, (cell, is_numeric) in enumerate(zip(self.rows[at], self._is_numeric, strict=False)):
             below = [row[j] for row in rows if j < len(row)]
             is_category = _TYPICAL_ROWS <= len(below) > 4 * len(set(below))
-            if not is_numeric_gap(cell) and (is_numeric or is_category or cell in below):
+            if is_numeric_gap(cell):  # In a row of units, a dash says that there is none.
+                votes += [True] if is_numeric and cell == "-" and cell not in below else []
+            elif is_numeric or is_category or cell in below:
                 is_like_data = is_number(cell.lstrip("<>≤≥~ ")) and is_numeric
                 votes.append(not is_like_data and cell not in below)
         return votes
@@ -79,13 +83,11 @@ class _Sample:
     def start(self) -> int:
         """The header, or else the first row of data."""
         top = range(min(MOST_TITLES, len(self.rows)))
-        best = max(top, key=self._known_names)
-        if self._known_names(best) >= (1 if self._source.trained.header else 2):
-            return best
         sizes = [_filled(row) for row in self.rows]
         usual = float(np.median(sizes[len(sizes) // 2 :]))
-        wide = (k for k in top if 2 * sizes[k] > usual and len(self.rows[k]) >= self.width - 1)
-        at = next(wide, 0)
+        wide = [k for k in top if 2 * sizes[k] > usual and len(self.rows[k]) >= self.width - 1]
+        if self._known_names(at := max(wide or [0], key=self._known_names)):
+            return at
         while at + 1 in top and sizes[at + 1] > sizes[at] and self.is_header(at + 1):
             at += 1
         return at
@@ -115,7 +117,7 @@ def _data(rows: Iterable[Row], header: list[str] | None, source: Source) -> Iter
             source.leave_out("as a repeat of the header", row[0])
         elif (
             (width > 2 or len(cells) < width)
-            and " " in cells[0].strip()
+            and _NOTE.search(cells[0])
             and not any(map(str.strip, cells[1:]))
         ):
             notes.append(row)

@@ -63,12 +63,12 @@ def is_number(text: str) -> bool:
 
 def unit_of(text: str) -> str:
     """What a cell holds besides its number: `%`, `kg`, the `:` of a time, the `<` of `<1.0`."""
-    return _NOT_UNIT.sub("", text)
+    return _NOT_UNIT.sub("", unicodedata.normalize("NFKC", text))
 
 
 def category_key(text: str) -> str:
     """What all spellings of one category share: `Male` and `male.`, or `1`, `01` and `1.0`."""
-    key = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    key = " ".join(unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split())
     if match := re.fullmatch(r"\+?(-?)0*(\d+)(?:[.,](\d*?)0{0,2})?", key):
         return f"{match[1]}{match[2]}.{match[3] or ''}"
     return "" if _GAP.fullmatch(key) else re.sub(r"(?<=\w)\.$", "", key)

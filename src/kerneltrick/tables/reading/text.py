@@ -16,7 +16,7 @@ from kerneltrick.tables.reading.source import Source
 from kerneltrick.tables.reading.spelling import is_number, name_key
 
 MAX_LINE_BYTES = 2**24
-_SAMPLE_BYTES, _SAMPLE_LINES = 2**16, 20
+_SAMPLE_BYTES, _SAMPLE_LINES, _ENCODING_LINES = 2**16, 20, 2000
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
 _CODE_PAGES = [*(f"cp{page}" for page in range(1250, 1257)), "cp932", "gb18030", "cp949", "big5"]
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
@@ -30,11 +30,12 @@ def _cells_beyond_ascii(file: IO[bytes], name: str) -> bytes:
     while block := file.read(MAX_LINE_BYTES):
         if len(block) == MAX_LINE_BYTES and b"\n" not in block and b"\r" not in block:
             raise ValueError(f"{name} has a line of over {MAX_LINE_BYTES >> 20} MB, the limit.")
-        if not cells and not block.isascii() and (first := re.search(rb"[\x80-\xff]", block)):
-            start = block.rfind(b"\n", 0, first.start()) + 1
-            cells = re.split(rb"[,;|\t\r\n]", block[start : first.start() + 4 * _SAMPLE_BYTES])
+        if not cells and not block.isascii():
+            lines = (block + file.readline(_SAMPLE_BYTES)).splitlines()
+            sample = b",".join([line for line in lines if not line.isascii()][:_ENCODING_LINES])
+            cells = re.split(rb"[,;|\t]", sample)
     file.seek(0)
-    return b" ".join(cell for cell in dict.fromkeys(cells) if not cell.isascii())
+    return b"".join(cell + b" " for cell in dict.fromkeys(cells) if not cell.isascii())
 
 
 def _reader(lines: Iterable[str], separator: str, quotes: bool | None) -> Any:
