@@ -102,7 +102,8 @@ def test_groups_stay_in_one_fold():
     rng, patient = np.random.default_rng(0), np.arange(60).repeat(5)
     X = rng.normal(size=(60, 8))[patient] + rng.normal(0, 0.01, (300, 8))
     table = saved(pd.DataFrame(X).add_prefix("x").assign(patient=patient, y=patient % 2))
-    assert fit(table, "--ignore", "patient", target="y").facts["score"]["value"] > 0.9
+    assert fit(table, "--ignore", "patient", "--no-group", target="y").facts["score"]["value"] > 0.9
+    assert fit(table, "--ignore", "patient", target="y").facts["score"]["value"] < 0.7
     assert fit(table, "--group", "patient", target="y").facts["score"]["value"] < 0.7
     assert abs(kerneltrick.load("model.ktm").predict_proba(pd.read_csv(table)) - 0.5).max() < 0.45
 

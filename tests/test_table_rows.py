@@ -46,10 +46,21 @@ def test_headerless_words_keep_their_first_row():
     assert len(predict(written("red,green\nblue,red\n", "new.csv")).frame) == 2
 
 
+def test_rows_with_many_gaps_are_neither_titles_nor_notes():
+    frame = pd.DataFrame(np.random.default_rng(0).random((30, 6))).assign(y=np.arange(30) % 2)
+    frame.insert(0, "kind", ["New York", "Oslo", "Bern"] * 10)
+    frame.iloc[0, 2:], frame.iloc[-1, 1:] = np.nan, np.nan
+    assert len(read(saved(frame, header=False)).rows) == 30
+
+
+def test_a_label_given_as_the_target_is_no_header():
+    assert "has no column 'pear'" in fit(saved(orchards()), target="pear").error
+
+
 @pytest.mark.parametrize("closing", ['20" screen', 'screen of 20"'])
 @pytest.mark.parametrize("separator", "\t,")
 def test_stray_quotes_swallow_no_rows(separator, closing):
-    frame = orchards().assign(remark="fine")
+    frame = orchards().assign(remark="fine, thanks" if separator == "\t" else "fine")
     frame.loc[[20, 50], "remark"] = '"Too small', closing
     path = saved(frame, sep=separator, quoting=csv.QUOTE_NONE)
     error = fit(path).error

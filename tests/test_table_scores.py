@@ -78,7 +78,7 @@ def test_an_identifier_that_repeats_groups_the_folds(name, spelling, count):
 def test_a_measurement_that_decides_the_target_is_no_identifier():
     frame, rng = noise(400, 1)
     age = rng.integers(18, 80, 400)
-    facts = fit(saved(frame.assign(age=age, y=(30 < age) & (age < 50))), target="y").facts
+    facts = fit(saved(frame.assign(age=age, y=(age > 30) & (age < 50))), target="y").facts
     assert types(facts)["age"] == "number"
 
 
@@ -98,6 +98,19 @@ def test_a_table_in_the_order_of_a_date_is_scored_on_its_latest_rows(step):
     assert fit(shuffled, "--time", "day", "--folds", 5, target="y").facts["score"][
         "baseline_rmse"
     ] == pytest.approx(rms)
+
+
+def test_dates_that_are_no_feature_order_the_rows_too():
+    frame = noise(60, 2)[0].assign(y=np.arange(60) / 7).set_index(pd.date_range("2020", periods=60))
+    frame.to_parquet("table.parquet")
+    for path, name, options in (
+        ("table.parquet", "__index_level_0__", []),
+        (saved(frame, "index.csv", index=True), "Unnamed: 0", []),
+        (saved(frame.reset_index(names="sold")), "sold", ["--ignore", "sold"]),
+    ):
+        facts = fit(path, *options, target="y").facts
+        assert facts["validation"]["time"] == name
+        assert types(facts)[name] in ("identifier", "ignored")
 
 
 @pytest.mark.parametrize("seed", range(20))

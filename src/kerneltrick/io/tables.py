@@ -37,7 +37,7 @@ def _column(record: dict[str, Any]) -> Column:
 def table_from(record: dict[str, Any], estimator: Any) -> TableModel:
     target, position = record["target"] and _column(record["target"]), record["target_position"]
     columns = list(map(_column, record["columns"]))
-    reading = Reading(**record.get("reading", {}))  # Format version 1 has none.
+    reading = Reading(**record.get("reading") or {})  # Format version 1 has none.
     texts = [reading.encoding or "", reading.separator or "", *reading.gaps]
     require(all(isinstance(text, str) for text in texts) and len(texts[1]) < 2, "reading")
     schema = Schema(record["task"], columns, target, position, bool(record["has_header"]), reading)

@@ -4,6 +4,7 @@ Rows of one group, and copies of one row, are never on both sides. In a table th
 time, the held-out rows come after the others.
 """
 
+import contextlib
 import itertools
 import re
 from dataclasses import dataclass
@@ -12,8 +13,10 @@ import numpy as np
 import pandas as pd
 
 from kerneltrick.runtime.arrays import Array, Matrix
-from kerneltrick.tables.inference import categorical, numeric
+from kerneltrick.tables.inference import categorical, has_id_name, numeric
+from kerneltrick.tables.reading.dates import is_date
 from kerneltrick.tables.reading.source import listed
+from kerneltrick.tables.reading.spelling import cell_text
 from kerneltrick.tables.reading.table import Table
 from kerneltrick.tables.schema import Roles, Schema
 from kerneltrick.training.equal_rows import row_keys
@@ -121,21 +124,21 @@ def _unlikeness(groups: Array, y: Array, task: str) -> float:
 
 
 def _groups(
-    table: Table, schema: Schema, roles: Roles, y: Array
+    table: Table, schema: Schema, roles: Roles, y: Array, time: str | None
 ) -> tuple[str | None, Array | None]:
-    """The column of --group, or else an identifier that repeats."""
-    source = table.source
+    """The column of --group, or else an identifier that repeats, even one that is ignored."""
+    source, found = table.source, {}
     if roles.group:
         groups, is_gap = _group_codes(table, at := source.position(roles.group))
         table.check(at, is_gap, "is not a group.")
         if len(np.unique(groups)) < _LEAST_GROUPS:
             raise ValueError(f"--group needs at least {_LEAST_GROUPS} groups in {roles.group!r}.")
         return source.names[at], groups
-    found = {}
-    identifiers = [column.name for column in schema.columns if column.kind == "identifier"]
-    for name in [] if roles.no_group else identifiers:
-        if not pd.Index(table.cells[at := source.position(name)]).is_unique:
-            groups = _group_codes(table, at)[0]
+    for column in [] if roles.no_group else schema.columns:
+        name = column.name
+        is_id = column.kind == "identifier" or (column.kind == "ignored" and has_id_name(name))
+        if is_id and name != time and not pd.Index(table.cells[source.position(name)]).is_unique:
+            groups = _group_codes(table, source.position(name))[0]
             if _LEAST_GROUPS <= len(np.unique(groups)) < len(groups):
                 found[name] = groups
     if not found:
@@ -147,28 +150,30 @@ def _groups(
     return name, found[name]
 
 
+def _time_values(table: Table, position: int) -> Array:
+    column = numeric(table, position, is_certain=True)
+    assert column is not None
+    return column.values(table, position)
+
+
+def _is_in_order(times: Array) -> bool:
+    signs = np.sign(np.diff(known := times[~np.isnan(times)]))
+    is_long = len(np.unique(known)) >= _LEAST_TIMES and 2 * len(known) > len(times)
+    return is_long and max((signs > 0).sum(), (signs < 0).sum()) >= _IN_ORDER * abs(signs).sum()
+
+
 def _times(table: Table, schema: Schema, roles: Roles) -> tuple[str | None, Array | None]:
-    """The column of --time, or else a date in whose order the table is."""
+    """The column of --time, or else a date in whose order the table is, even one that is unused."""
     source = table.source
-    names = (
-        [roles.time]
-        if roles.time
-        else [
-            column.name
-            for column in schema.columns
-            if column.kind == "date"
-            or (column.kind in ("number", "identifier") and _TIME_NAME.search(column.name))
-        ]
-    )
-    for at in map(source.position, [] if roles.no_time else names):
-        if not (column := numeric(table, at, is_certain=bool(roles.time))):
-            continue
-        times = column.values(table, at)
-        signs = np.sign(np.diff(known := times[~np.isnan(times)]))
-        is_in_order = max((signs > 0).sum(), (signs < 0).sum()) >= _IN_ORDER * abs(signs).sum()
-        is_long = len(np.unique(known)) >= _LEAST_TIMES and 2 * len(known) > len(times)
-        if roles.time or (is_in_order and is_long):
-            return source.names[at], np.where(np.isnan(times), -np.inf, times)
+    if roles.time:
+        return source.names[at := source.position(roles.time)], _time_values(table, at)
+    for column in [] if roles.no_time or schema.is_sparse else schema.columns:
+        at = source.position(column.name)
+        is_dated = column.kind == "date" or is_date(cell_text(table.cells[at][0]))
+        if is_dated or _TIME_NAME.search(column.name):
+            with contextlib.suppress(ValueError):  # An unused column may hold anything.
+                if _is_in_order(times := _time_values(table, at)):
+                    return column.name, times
     return None, None
 
 
@@ -190,7 +195,10 @@ def examples_of(
         )
     positions = schema.positions(table)
     values = [column.values(table, positions[column.name]) for column in schema.used]
-    (group, groups), (time, times) = _groups(table, schema, roles, y), _times(table, schema, roles)
+    time, times = _times(table, schema, roles)
+    group, groups = _groups(table, schema, roles, y, time)
+    if times is not None:
+        times = np.where(np.isnan(times), -np.inf, times)  # Undated rows are only trained on.
     if group and not roles.group:
         notes.append(f"{group!r} repeats, so its rows share a fold. --no-group overrides that.")
     if time and not roles.time:

@@ -26,7 +26,8 @@ _LEADING_ZERO = re.compile(r"\s*0\d+\s*")
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]"
     r"|^(index|#|row[ _]?(id|no|number|names?)?|level_0|unnamed: 0(\.\d)?|__index_level_\d+__)$"
-    r"|^(patient|subject|participant|respondent|individual|customer|user)[ _]?(id|no\.?|number|code)?$)"
+    r"|^(patient|subject|participant|respondent|individual|customer|user)"
+    r"[ _]?(id|no\.?|number|code)?$)"
     r"|[a-z]I[Dd]$"
 )
 _WITH_UNIT = re.compile(r"[-+\d.,]+ ?([^\d\s.,]{1,8})")
@@ -135,22 +136,16 @@ def _numbers_rows(values: Array) -> bool:
 
 def inferred(table: Table, position: int) -> Column:
     name, cells = table.source.names[position], table.cells[position]
+    if name in table.source.stored_index:
+        return Column(name, "identifier")
     is_label = has_id_name(name) and table.numbers(position, ".").is_wrong.any()
     if is_label or not (column := numeric(table, position)):
-        return (
-            Column(name, "identifier")
-            if name in table.source.stored_index
-            else _textual(table, position)
-        )
+        return _textual(table, position)
     values = column.values(table, position)
     known = values[~np.isnan(values)]
     if len(np.unique(known)) + (len(known) < len(values)) < 2:
         return Column(name, "constant")
-    if column.kind == "date":
-        return column
-    if name in table.source.stored_index:
-        return Column(name, "identifier")
-    if column.sign or column.unit or (known != np.rint(known)).any():
+    if column.kind == "date" or column.sign or column.unit or (known != np.rint(known)).any():
         return column
     if has_id_name(name):
         return _textual(table, position)

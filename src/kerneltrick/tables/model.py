@@ -13,7 +13,7 @@ from sklearn.metrics import r2_score
 from kerneltrick.runtime.arrays import Array, Matrix
 from kerneltrick.tables.columns import Column
 from kerneltrick.tables.encoding import Coder, Standardised, encoded
-from kerneltrick.tables.reading.source import UNKNOWN, Reading, Source
+from kerneltrick.tables.reading.source import Reading, Source
 from kerneltrick.tables.reading.spelling import cell_text
 from kerneltrick.tables.reading.table import Table
 from kerneltrick.tables.schema import Schema
@@ -107,13 +107,13 @@ class TableModel:
         """Whether a class can be predicted without being the most probable."""
         return self.class_factors is not None and bool(np.ptp(self.class_factors))
 
-    def source(self, name: str, reading: Reading = UNKNOWN) -> Source:
+    def source(self, name: str, reading: Reading | None = None) -> Source:
         """A new table, to be read as the training table was, unless it shows otherwise."""
-        schema = self.schema
-        trained = replace(schema.reading, header=schema.has_header)
+        schema, reading = self.schema, reading or Reading()
+        trained = replace(schema.reading or Reading(), header=schema.has_header)
         reading = replace(reading, gaps=[*reading.gaps, *trained.gaps])
         if reading.totals is None:
-            reading = replace(reading, totals=trained.totals)
+            reading.totals = trained.totals
         names = [column.name for column in schema.used] if schema.has_header else []
         return Source(name, reading, trained, names)
 

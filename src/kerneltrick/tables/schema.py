@@ -8,7 +8,7 @@ import numpy as np
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.tables.columns import USED_KINDS, Column
 from kerneltrick.tables.inference import FEW_VALUES, categorical, has_id_name, inferred, numeric
-from kerneltrick.tables.reading.source import UNKNOWN, Reading, listed
+from kerneltrick.tables.reading.source import Reading, listed
 from kerneltrick.tables.reading.spelling import MISSING, category_key, is_number, is_numeric_gap
 from kerneltrick.tables.reading.table import Table
 from kerneltrick.tables.target import target_of
@@ -47,8 +47,8 @@ class Schema:
     target: Column | None
     target_position: int | None
     has_header: bool
-    reading: Reading = UNKNOWN
-    """How the training table was read."""
+    reading: Reading | None = None
+    """How the training table was read, if it was a file."""
 
     @property
     def used(self) -> list[Column]:

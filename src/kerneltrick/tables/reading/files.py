@@ -8,7 +8,6 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import IO
 
 import numpy as np
@@ -52,7 +51,7 @@ def _workbook_rows(file: IO[bytes], source: Source, has_merges: bool) -> Iterato
 
 def _parquet_batches(file: IO[bytes], source: Source) -> Iterator[Table]:
     stored, row = parquet.ParquetFile(file), 1
-    source.form, source.reading = "Parquet", replace(source.reading, header=True)
+    source.form, source.reading.header = "Parquet", True
     source.name_columns(stored.schema_arrow.names)
     source.stored_index = (stored.schema_arrow.pandas_metadata or {}).get("index_columns", [])
     for batch in stored.iter_batches(1 + _PARQUET_CELLS // max(1, len(source.names))):
@@ -62,7 +61,7 @@ def _parquet_batches(file: IO[bytes], source: Source) -> Iterator[Table]:
 
 
 def _libsvm_batches(file: IO[bytes], source: Source) -> Iterator[Table]:
-    source.form, source.reading = "LIBSVM text", replace(source.reading, header=True)
+    source.form, source.reading.header = "LIBSVM text", True
     source.name_columns(["label"])
     for labels, X, lines in libsvm_rows.row_batches(file, source.name, thread_count(None)):
         if len(lines):

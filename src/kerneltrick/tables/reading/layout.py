@@ -4,11 +4,10 @@ import collections
 import itertools
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from kerneltrick.tables.reading.source import Source
+from kerneltrick.tables.reading.source import MAX_COLUMNS, Source
 from kerneltrick.tables.reading.spelling import (
     cell_text,
     is_number,
@@ -23,7 +22,8 @@ Row = tuple[int, list[str]]
 
 _SAMPLE_ROWS, MOST_TITLES, _TYPICAL_ROWS = 200, 50, 20
 _BATCH_CELLS, _LEAST_BATCH = 500_000, 2000
-_NOTE = re.compile(r"\S \S|^\D+$")
+_PROSE, _WORDS = re.compile(r"[:*]|\S \S+ \S"), re.compile(r"\S \S|^\D+$")
+QUOTES_AS_TEXT = "--no-quotes reads quotes as text."
 
 
 def _filled(cells: list[str]) -> int:
@@ -54,7 +54,7 @@ class _Sample:
         self._is_numeric = [2 * sum(map(is_number, cells)) > len(cells) for cells in filled]
 
     def _known_names(self, at: int) -> int:
-        """Data can equal a few names that are numbers, so those count only if most are there."""
+        """Data can equal a few names that are numbers, so those count only if all are there."""
         known = self._expected.intersection(map(name_key, self.rows[at]))
         return len(known) if known == self._expected else sum(not n.isdecimal() for n in known)
 
@@ -80,16 +80,28 @@ class _Sample:
         votes = self.votes(at)
         return 2 * sum(votes) >= len(votes) if votes else trained is not False
 
+    def is_further_header(self, at: int) -> bool:
+        return all(votes := self.votes(at)) and len(votes) > 1
+
     def start(self) -> int:
         """The header, or else the first row of data."""
         top = range(min(MOST_TITLES, len(self.rows)))
         sizes = [_filled(row) for row in self.rows]
         usual = float(np.median(sizes[len(sizes) // 2 :]))
         wide = [k for k in top if 2 * sizes[k] > usual and len(self.rows[k]) >= self.width - 1]
-        if self._known_names(at := max(wide or [0], key=self._known_names)):
-            return at
+        at, named = min(wide or [0]), max(wide or [0], key=self._known_names)
+        # A name that a user has typed may be wrong, and equal a cell of data.
+        if self._known_names(named) and (self._source.trained.header or all(self.votes(named))):
+            return named
         while at + 1 in top and sizes[at + 1] > sizes[at] and self.is_header(at + 1):
             at += 1
+        while (
+            at
+            and sizes[at - 1] > 1
+            and not self.is_header(at)
+            and len(self.rows[at - 1]) == self.width
+        ):
+            at -= 1  # With no header to end them, such rows are no titles, but data with gaps.
         return at
 
 
@@ -97,39 +109,52 @@ def _wanted(sheet: Iterable[Row], source: Source) -> Iterator[Row]:
     """Rows of mere separators could be meant as gaps, so those between others are named."""
     blanks, skipped = list[int](), source.reading.skip_rows
     for number, cells in sheet:
-        source.check_width(len(cells))
+        if len(cells) > MAX_COLUMNS:
+            raise source.too_wide()
         if not cells or not (cells[0].strip() or _filled(cells)):
             blanks += [number] if cells else []
         elif skipped and any(number in rows for rows in skipped):
             source.leave_out("as asked", number)
         else:
-            source.leave_out("as blank", *blanks)
-            blanks.clear()
+            if blanks:
+                source.leave_out("as blank", *blanks)
+                blanks.clear()
             yield number, cells
+
+
+def _fitted(row: Row, source: Source) -> Row:
+    (number, cells), width = row, len(source.names)
+    if len(cells) < width or _filled(cells[width:]):
+        raise ValueError(
+            f"{source.name}, row {number}: it has {len(cells)} cells, but the table has {width} "
+            f"columns. Look for a missing cell or a stray separator. --skip-rows {number} leaves "
+            f"it out, and {QUOTES_AS_TEXT}"
+        )
+    return number, cells[:width]
+
+
+def _is_note(cells: list[str], width: int) -> bool:
+    """A row that is padded with empty cells could be data, so it must read more like a note."""
+    pattern = _WORDS if len(cells) < width else _PROSE
+    return (
+        (width > 2 or len(cells) < width)
+        and not _filled(cells[1:])
+        and bool(pattern.search(cells[0]))
+    )
 
 
 def _data(rows: Iterable[Row], header: list[str] | None, source: Source) -> Iterator[Row]:
     """The rows at the table's width, without repeats of the header or notes at the end."""
     width, notes = len(source.names), list[Row]()
     for row in rows:
-        cells = row[1]
-        if cells == header:
+        if (cells := row[1]) == header:
             source.leave_out("as a repeat of the header", row[0])
-        elif (
-            (width > 2 or len(cells) < width)
-            and _NOTE.search(cells[0])
-            and not any(map(str.strip, cells[1:]))
-        ):
+        elif len(cells) == width and cells[-1] and not notes:
+            yield row
+        elif _is_note(cells, width):
             notes.append(row)
         else:
-            for number, cells in (*notes, row):
-                if len(cells) != width and (len(cells) < width or _filled(cells[width:])):
-                    raise ValueError(
-                        f"{source.name}, row {number}: it has {len(cells)} cells, but the table "
-                        f"has {width} columns. Look for a missing cell or a stray separator. "
-                        f"--skip-rows {number} leaves it out, and --no-quotes reads quotes as text."
-                    )
-                yield number, cells if len(cells) == width else cells[:width]
+            yield from (_fitted(each, source) for each in (*notes, row))
             notes.clear()
     source.leave_out("as a note below the table", *(number for number, _ in notes))
 
@@ -143,7 +168,7 @@ def batches_of(sheet: Iterable[Row], source: Source) -> Iterator[Table]:
     start = sample.start()
     source.leave_out("as a title", *(number for number, _ in head[:start]))
     has_header = sample.is_header(start) if source.reading.header is None else source.reading.header
-    source.reading = replace(source.reading, header=has_header)
+    source.reading.header = has_header
     top, body = sample.rows[start], sample.rows[start + has_header :]
     is_short = has_header and 2 < len(top) + 1 == sample.width and any(row[-1] for row in body)
     if is_short and len({row[0] for row in body}) == len(body):
@@ -153,7 +178,7 @@ def batches_of(sheet: Iterable[Row], source: Source) -> Iterator[Table]:
     source.name_columns(top[:width] if has_header else range(1, width + 1))
     header = head[start][1] if has_header and not all(map(is_number, top)) else None
     start += has_header
-    while has_header and start + 1 < len(head) and len(v := sample.votes(start)) == sum(v) > 1:
+    while has_header and start + 1 < len(head) and sample.is_further_header(start):
         source.leave_out("as units or a further header", head[start][0])
         start += 1
     data = _data(itertools.chain(head[start:], rows), header, source)

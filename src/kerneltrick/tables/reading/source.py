@@ -10,7 +10,7 @@ from kerneltrick.tables.reading.spelling import cell_text, name_key
 MAX_COLUMNS = 100_000
 
 
-@dataclass(frozen=True)
+@dataclass
 class Reading:
     """How a file is read. What is None is found out."""
 
@@ -26,15 +26,12 @@ class Reading:
     totals: bool | None = None
 
 
-UNKNOWN = Reading()
-
-
 @dataclass
 class Source:
     name: str
-    reading: Reading = UNKNOWN
+    reading: Reading = field(default_factory=Reading)
     """What the user has said, and then also what has been found out."""
-    trained: Reading = UNKNOWN
+    trained: Reading = field(default_factory=Reading)
     """How the training table was read."""
     expected: Sequence[str] = ()
     """Names that the header is likely to have."""
@@ -55,13 +52,13 @@ class Source:
         if rows:
             self.left_out.setdefault(reason, []).extend(map(int, rows))
 
-    def check_width(self, columns: int) -> None:
-        if columns > MAX_COLUMNS:
-            raise ValueError(f"{self.name} has over {MAX_COLUMNS:,} columns. Use LIBSVM's format.")
+    def too_wide(self) -> ValueError:
+        return ValueError(f"{self.name} has over {MAX_COLUMNS:,} columns. Use LIBSVM's format.")
 
     def name_columns(self, names: Sequence[Any]) -> None:
         """Give every column a name of its own, as pandas would."""
-        self.check_width(len(names))
+        if len(names) > MAX_COLUMNS:
+            raise self.too_wide()
         seen: dict[str, int] = {}
         for position, name in enumerate(names):
             name = cell_text(name) or f"Unnamed: {position}"

@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,8 +48,7 @@ class Table:
             lists = {name: frame[name].to_list() for name in frame.columns}
             frame = pd.DataFrame(lists, dtype=object)
         if not source.names:
-            has_header = not isinstance(frame.columns, pd.RangeIndex)
-            source.reading = replace(source.reading, header=has_header)
+            source.reading.header = not isinstance(frame.columns, pd.RangeIndex)
             source.name_columns(frame.columns)
         cells = [
             column.to_numpy()
@@ -99,13 +98,10 @@ class Table:
             source.decimals = [{1: ",", -1: "."}.get(sign) for sign in signs]
         if known := source.reading.decimal or source.decimals[column]:
             return known
-        if not source.usual_decimal and source.trained.separator not in (
-            None,
-            source.reading.separator,
-        ):
-            return None  # Saved in another way, it may well have another mark.
-        likely = {source.usual_decimal, trained} - {None}
-        return likely.pop() if len(likely) == 1 else None
+        if trained and source.reading.separator == source.trained.separator is not None:
+            return trained
+        # A file that is saved in another way may well have another mark.
+        return source.usual_decimal if trained in (None, source.usual_decimal) else None
 
     def numbers(self, column: int, decimal: str, suffix: str = "") -> Numbers:
         """The cells as numbers, with this decimal mark, and perhaps with a unit such as `kg`."""

@@ -6,34 +6,36 @@ import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import IO, Any
 
 import chardet
 
-from kerneltrick.tables.reading.layout import MOST_TITLES, Row, usual_width
+from kerneltrick.tables.reading.layout import MOST_TITLES, QUOTES_AS_TEXT, Row, usual_width
 from kerneltrick.tables.reading.source import Source
 from kerneltrick.tables.reading.spelling import is_number, name_key
 
 MAX_LINE_BYTES = 2**24
-_SAMPLE_BYTES, _SAMPLE_LINES, _ENCODING_LINES = 2**16, 20, 2000
+_BLOCK_BYTES, _SAMPLE_BYTES, _SAMPLE_LINES = 2**20, 2**16, 20
+_ENCODING_LINES, _MANY_SEPARATORS = 2000, 10
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
 _CODE_PAGES = [*(f"cp{page}" for page in range(1250, 1257)), "cp932", "gb18030", "cp949", "big5"]
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 """The earlier wins a tie, as it is less often part of a cell."""
 _SPACE_HANDICAP = 0.75
+"""Spaces must do clearly better, as words alone can happen to line up."""
 
 
 def _cells_beyond_ascii(file: IO[bytes], name: str) -> bytes:
     """A sample of the only cells that tell encodings apart."""
-    cells: list[bytes] = []
-    while block := file.read(MAX_LINE_BYTES):
-        if len(block) == MAX_LINE_BYTES and b"\n" not in block and b"\r" not in block:
+    cells, unbroken = list[bytes](), 0
+    while block := file.read(_BLOCK_BYTES):
+        unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
+        if unbroken > MAX_LINE_BYTES:
             raise ValueError(f"{name} has a line of over {MAX_LINE_BYTES >> 20} MB, the limit.")
         if not cells and not block.isascii():
-            lines = (block + file.readline(_SAMPLE_BYTES)).splitlines()
-            sample = b",".join([line for line in lines if not line.isascii()][:_ENCODING_LINES])
-            cells = re.split(rb"[,;|\t]", sample)
+            lines = (block + file.readline(_BLOCK_BYTES)).splitlines()
+            telling = [line for line in lines if not line.isascii()][:_ENCODING_LINES]
+            cells = re.split(rb"[,;|\t]", b",".join(telling))
     file.seek(0)
     return b"".join(cell + b" " for cell in dict.fromkeys(cells) if not cell.isascii())
 
@@ -48,9 +50,8 @@ def _reader(lines: Iterable[str], separator: str, quotes: bool | None) -> Any:
 def _separator(lines: list[str], source: Source) -> str:
     """The one that gives the training's names, or else most rows of one width."""
     quotes, expected = source.reading.quotes, set(map(name_key, source.expected))
-    for separator in (
-        [source.trained.separator or ",", *_SEPARATORS] if source.trained.header else []
-    ):
+    candidates = [source.trained.separator or ",", *_SEPARATORS]
+    for separator in candidates if source.trained.header else []:
         rows = _reader(lines[:MOST_TITLES], separator, quotes)
         if any(expected <= set(map(name_key, row)) for row in rows):
             return separator
@@ -66,10 +67,17 @@ def _separator(lines: list[str], source: Source) -> str:
     return best if merit(best) else ","
 
 
-def _holds_rows(cell: str, separator: str, width: int) -> bool:
-    """Whether a quoted cell has just the separators that whole rows would have left in it."""
-    breaks = len(re.findall(r"[\r\n]+", cell))
-    return cell.count(separator) - cell.count(", ") == breaks * (width - 1) > 0
+def _hides_rows(cells: list[str], separator: str) -> bool:
+    """Whether a quoted cell has the separators that whole rows would have left in it."""
+    for cell in cells:
+        count, expected = (
+            cell.count(separator),
+            len(re.findall(r"[\r\n]+", cell)) * (len(cells) - 1),
+        )
+        is_prose = count < _MANY_SEPARATORS and f"{separator} " in cell
+        if expected and abs(count - expected) <= expected // 10 and not is_prose:
+            return True
+    return False
 
 
 def _rows(file: IO[str], source: Source) -> Iterator[Row]:
@@ -77,49 +85,40 @@ def _rows(file: IO[str], source: Source) -> Iterator[Row]:
     head += itertools.islice(file, max(0, _SAMPLE_LINES - len(head)))
     if not "".join(head).strip():
         return
-    reading, trained = source.reading, source.trained
-    separator = reading.separator or _separator(head, source)
-    is_as_trained = separator == trained.separator
-    quotes = trained.quotes if reading.quotes is None and is_as_trained else reading.quotes
-    source.reading = replace(reading, separator=separator, quotes=quotes)
-    source.usual_decimal = "." if separator in ", " and not is_as_trained else None
+    reading = source.reading
+    separator = reading.separator = reading.separator or _separator(head, source)
+    if reading.quotes is None and separator == source.trained.separator:
+        reading.quotes = source.trained.quotes
+    source.usual_decimal = "." if separator in ", " else None
     source.form = f"{reading.encoding} text, separated by {_SEPARATORS.get(separator, separator)}"
     lines = (line.removeprefix("\ufeff") for line in itertools.chain(head, file, ["\n", ""]))
-    reader, start, end, advice = (
-        _reader(lines, separator, quotes),
-        1,
-        0,
-        "--no-quotes reads quotes as text",
-    )
+    reader, start = _reader(lines, separator, reading.quotes), 1
     try:
         for cells in reader:
-            start, end = end + 1, reader.line_num
             if (
-                end > start
-                and not quotes
-                and any(_holds_rows(c, separator, len(cells)) for c in cells)
+                (end := reader.line_num) > start
+                and not reading.quotes
+                and _hides_rows(cells, separator)
             ):
                 raise csv.Error(f"a quote joins it to row {end}. If that is meant, give --quotes")
             yield start, cells
+            last, start = start, end + 1
         if cells:  # The empty lines that were added have gone into a cell.
+            start = last
             raise csv.Error("a quote is never closed")
     except csv.Error as error:
-        raise ValueError(f"{source.name}, row {start}: {error}; {advice}.") from error
+        raise ValueError(f"{source.name}, row {start}: {error}; {QUOTES_AS_TEXT}") from error
 
 
 def text_rows(file: IO[bytes], source: Source) -> Iterator[Row]:
-    sample, trained = _cells_beyond_ascii(file, source.name), source.trained.encoding
-    pages = [trained] if trained and not trained.startswith("utf") else _CODE_PAGES
-    encoding = (
-        source.reading.encoding
-        or chardet.detect(
-            sample, include_encodings=_UNICODE + pages, no_match_encoding=trained or "utf-8"
-        )["encoding"]
-    )
-    csv.field_size_limit(MAX_LINE_BYTES)
+    sample, trained = _cells_beyond_ascii(file, source.name), source.trained.encoding or "utf-8"
+    candidates = _UNICODE + (_CODE_PAGES if trained.startswith("utf") else [trained])
+    if not (encoding := source.reading.encoding):
+        found = chardet.detect(sample, include_encodings=candidates, no_match_encoding=trained)
+        encoding = found["encoding"] or trained
+    csv.field_size_limit(2 * MAX_LINE_BYTES)
     try:
-        encoding = codecs.lookup(encoding or "utf-8").name
-        source.reading = replace(source.reading, encoding=encoding)
+        source.reading.encoding = codecs.lookup(encoding).name
         with io.TextIOWrapper(file, encoding, newline="") as text:
             yield from _rows(text, source)
     except UnicodeError as error:

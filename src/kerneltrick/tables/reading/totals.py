@@ -18,7 +18,7 @@ _CHANCE, _WEIGHT_OF_A_SIGN = 1e-5, 100
 """A match must be less likely than the first. A label and an earlier total each ease that."""
 _SUM_SLACK, _MEAN_SLACK = 0.01, 0.001
 """Of the sum, and of the column's range: cells are often rounded after they were summed."""
-_FINEST = 1e-13
+_FINEST, _HOPELESS_MISSES = 1e-13, 4
 _NO_ROWS = 0.0, 0.0, np.inf, -np.inf
 """A column's tally: its sum, count, least and most."""
 
@@ -29,24 +29,25 @@ def _chance(row: Array, tallies: Array, has_label: bool) -> float:
     filled, matches, chance, stands_out = 0, 0, 1.0, has_label
     for j in range(len(row)):
         value, (total, count, least, most) = row[j], tallies[j]
-        if not abs(value) > 0 or count < 2 or filled > 2 * matches + 4:
+        if filled > 2 * matches + _HOPELESS_MISSES:
+            break
+        if not abs(value) > 0 or count < 2:
             continue
         reach = max(most, value) - min(least, value)
         # A few extreme rows widen the range without making a near miss any less likely.
         filled, spread = filled + 1, min(reach, 2 * abs(value))
-        digit = 1.0
+        digit = 1.0  # The place of the value's last digit.
         while digit > _FINEST * abs(value) < abs(value - np.rint(value / digit) * digit):
             digit /= 10
         from_sum, from_mean = abs(value - total), abs(value - total / count)
         if from_sum <= max(digit / 2, _SUM_SLACK * abs(total)):
             stands_out |= reach > most - least
             rarity = count if reach > 2 * (most - least) else 1.0
-            matches, chance = (
-                matches + 1,
-                chance * min(1.0, max(2 * from_sum, digit) / spread / rarity),
-            )
+            chance *= min(1.0, max(2 * from_sum, digit) / spread / rarity)
+            matches += 1
         elif has_label and from_mean <= max(digit / 2, _MEAN_SLACK * spread):
-            matches, chance = matches + 1, chance * min(1.0, max(2 * from_mean, digit) / spread)
+            chance *= min(1.0, max(2 * from_mean, digit) / spread)
+            matches += 1
     return chance if stands_out and 2 * matches > filled else 1.0
 
 
