@@ -87,13 +87,12 @@ def tables(folder: Path, scratch: Path) -> None:
         sparse.csr_matrix((X.data, X.indices.astype("i"), X.indptr.astype("i")), X.shape),
     )
     peer = min(best_time(lambda X=X: SVC(cache_size=2000).fit(X, frame[14])) for X in X)
-    lines = (folder / "adult.test").read_text().replace(".\n", "\n").split("\n")
-    lines = [line + "\n" for line in lines if "," in line]
-    (test := scratch / "test.csv").write_text("".join(lines))
+    test = folder / "adult.test"
+    lines = [line + "\n" for line in test.read_text().split("\n") if "," in line]
     score = json.loads(output_of(ours, "evaluate", model, test, "--json"))["score"]["value"]
     print(f"adult: {seconds:.1f} s, {seconds / peer:.2f} plain fits of {peer:.1f} s, {score:.1%}")
     for count in 10**5, 10**6:
-        test.write_text("".join(itertools.islice(itertools.cycle(lines), count)))
+        (test := scratch / "test.csv").write_text("".join(itertools.islice(itertools.cycle(lines), count)))
         seconds, peak = time_and_megabytes(ours, "predict", model, test, "-o", scratch / "out")
         print(f"predicting {count:,} rows: {seconds:.1f} s, {peak:.0f} MB")
 
