@@ -92,7 +92,9 @@ def tables(folder: Path, scratch: Path) -> None:
     score = json.loads(output_of(ours, "evaluate", model, test, "--json"))["score"]["value"]
     print(f"adult: {seconds:.1f} s, {seconds / peer:.2f} plain fits of {peer:.1f} s, {score:.1%}")
     for count in 10**5, 10**6:
-        (test := scratch / "test.csv").write_text("".join(itertools.islice(itertools.cycle(lines), count)))
+        (test := scratch / "test.csv").write_text(
+            "".join(itertools.islice(itertools.cycle(lines), count))
+        )
         seconds, peak = time_and_megabytes(ours, "predict", model, test, "-o", scratch / "out")
         print(f"predicting {count:,} rows: {seconds:.1f} s, {peak:.0f} MB")
 

@@ -38,12 +38,15 @@ def test_ages_and_times_are_used_but_row_numbers_are_not():
     rng = np.random.default_rng(0)
     minutes = rng.permutation(1440)[:48]
     frame = pd.DataFrame({"at": [f"{m // 60:02}:{m % 60:02}" for m in minutes]}).assign(
-        age=rng.permutation(48) + 18, n=rng.permutation(60)[:48], y=minutes > 720
+        age=rng.permutation(48) + 18,
+        height=rng.permutation(48) + 150,
+        n=rng.permutation(60)[:48],
+        y=minutes > 720,
     )
     found = types(fit(saved(frame), target="y").facts)
-    assert found == {"at": "number", "age": "number", "n": "identifier"}
-    spellings = [["00:30", "13:45"], ["12:30 AM", "1:45 pm"], ["0:30:00", "13:45:00"]]
-    first, *others = (encoded(at=times, age=30) for times in spellings)
+    assert found == {"at": "number", "age": "number", "height": "number", "n": "identifier"}
+    spellings = [["00:30", "13:45"], ["12:30 AM", "1:45 pm"], ["0:30:00", "0 days 13:45:00"]]
+    first, *others = (encoded(at=times, age=30, height=170) for times in spellings)
     assert_allclose(others, [first] * 2)
     assert "another scale" in predict(saved(frame.assign(at=0.5))).error
 

@@ -61,7 +61,7 @@ FORMS = {
     "padded title": lambda: written("Orchard survey,,,,,\n,,,,,\n" + CLEAN),
     "blank rows": lambda: written(with_rows(lambda k, line: line + "\n,,,,,\n" * (k % 7 == 0))),
     "totals": lambda: written(f"{CLEAN}Suma,{FRAME.height.sum():.1f},{FRAME.crop.sum():.0f},,,\n"),
-    "a note below": lambda: written(CLEAN + "\nSource: the orchard survey\n"),
+    "a note below": lambda: written(CLEAN + "\nSource: the orchard survey, 2020\n"),
     "units": lambda: written(with_rows(lambda k, line: line + "\n,m,kg,,," * (k == 0))),
     "R's row names": lambda: written(
         FRAME.set_index("id").to_csv(sep=" ", index_label=False, na_rep="NA")
@@ -359,3 +359,11 @@ def test_any_way_of_saving_gives_the_clean_predictions_or_names_a_cause(seed):
             assert re.search(r"row \d+, column .* Say which with --(dates|decimal)", result.error)
         else:
             assert_allclose(result.frame.iloc[:, -2:], expected.iloc[:, -2:], atol=5e-3)
+
+
+def test_times_are_not_taken_for_libsvm_text():
+    assert read(written("y\tstart\tend\n" + "1.5\t1:15\t1:30\n" * 3)).source.names == [
+        "y",
+        "start",
+        "end",
+    ]

@@ -123,15 +123,36 @@ def test_totals_are_found_across_batches(monkeypatch):
     assert len(predict(saved(pd.concat([frame, summary(frame, "sum", "Total")]))).frame) == 60
 
 
-def test_what_follows_totals_is_asked_about():
+@pytest.mark.parametrize(
+    ("hows", "row"), [("sum max", 63), ("count sum", 62), ("min max sum", 62), ("max mean", 62)]
+)
+def test_other_summaries_beside_totals_are_asked_about(hows, row):
     frame = sales()
-    path = saved(pd.concat([frame, summary(frame, "sum", "Total"), summary(frame, "max", "Most")]))
-    assert "row 63: it comes after the totals in row 62" in fit(path, target="y").error
-    assert fit(path, "--skip-rows", "63-", target="y").facts["rows"] == 60
+    path = saved(pd.concat([frame, *(summary(frame, how, how) for how in hows.split())]))
+    assert f"row {row}: it stands among totals" in fit(path, target="y").error
+    assert fit(path, "--skip-rows", f"{row}-", target="y").facts["rows"] == 60
+
+
+def test_subtotals_of_few_rows():
+    parts = [sales()[k : k + 3] for k in range(0, 60, 3)]
+    pieces = [piece for part in parts for piece in (part, summary(part, "sum", "Subtotal"))]
+    assert left_out(saved(pd.concat(pieces))) == list(range(5, 82, 4))
+
+
+def test_an_unusual_first_or_last_row_is_predicted():
+    fit(saved(orchards()))
+    frame = orchards()[:40].drop(columns="fruit")
+    frame.loc[0, ["height", "crop", "region"]] = np.nan, np.nan, "Nord"
+    frame.loc[40] = ["Mary Ann Lee", *[None] * 4]
+    assert len(predict(saved(frame.assign(kind=["new"] + ["old"] * 39 + [None]))).frame) == 41
+    fit(saved(sales().iloc[:, 1:], header=False), target=3)
+    assert len(predict(written("10,\n11,50\n")).frame) == 2
 
 
 def test_data_is_not_taken_for_totals():
     assert left_out(saved(sales().replace({"shop 59": "Total"}))) == []
+    proportional = pd.DataFrame(np.outer(range(1, 60), [0.25, 12.35, 7.77, 3.21]).round(2))
+    assert left_out(saved(proportional.add_prefix("x"))) == []
     rng = np.random.default_rng(0)
     draws = rng.normal, rng.lognormal, rng.poisson, lambda size: rng.standard_cauchy(size) * 50
     for _ in range(300):

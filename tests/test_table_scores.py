@@ -75,6 +75,51 @@ def test_an_identifier_that_repeats_groups_the_folds(name, spelling, count):
     assert fit(path, "--no-group", *MEMORISING, target="y").facts["score"]["value"] > 0.95
 
 
+@pytest.mark.parametrize(("name", "count"), [("patient_id", 15), ("mouse", 30)])
+def test_cases_are_found_where_the_target_is_an_amount(name, count):
+    frame, rng = noise(count, 5)
+    frame = frame.rename(columns={"x0": "y"}).iloc[case := np.arange(240) % count]
+    frame = (frame + rng.normal(0, 0.05, (240, 5))).assign(**{name: case})
+    assert fit(saved(frame), target="y").facts["validation"]["group"] == name
+
+
+def test_a_category_that_decides_the_target_is_no_identifier():
+    frame = noise(300, 2)[0].assign(city=[f"c{k % 30}" for k in range(300)], y=np.arange(300) % 3)
+    frame.set_index("city").to_parquet("table.parquet")
+    assert fit("table.parquet", target="y").facts["score"]["value"] > 0.9
+
+
+@pytest.mark.parametrize(
+    "form", ["%b-%y", "%m/%Y", "%Y-%m", "%d%b%Y", "%A, %d %B %Y", "%Y%m%d", "Q"]
+)
+def test_other_spellings_of_time(form):
+    days = pd.date_range("1995", periods=40, freq="QS")
+    texts = days.to_period("Q").astype(str) if form == "Q" else days.strftime(form)
+    panel = noise(120, 2)[0].assign(month=np.tile(texts, 3), y=np.arange(120) / 7)
+    assert fit(saved(panel), target="y").facts["validation"]["time"] == "month"
+    if form != "%Y%m%d":
+        middle = (days - pd.Timestamp(0)).days.to_numpy().mean()
+        assert kerneltrick.load("model.ktm").coders[2].centre == pytest.approx(middle)
+    panel = panel.assign(month=np.arange(120) % 12 + 1, hours_per_week=np.arange(120) / 3)
+    assert fit(saved(panel), target="y").facts["validation"]["time"] is None
+
+
+def test_what_cannot_be_scored_is_not_judged():
+    frame = noise(200, 2)[0].assign(y=np.arange(200) == 7)
+    assert "says nothing of 'True'" in fit(saved(frame), target="y").facts["notes"][-1]
+    fit("table.csv", target="x0")
+    assert evaluate(saved(frame[:1])).facts["verdict"] is None
+
+
+def test_an_estimator_fitted_on_an_array_is_evaluated():
+    frame = noise(50, 3)[0]
+    kerneltrick.save(
+        model := kerneltrick.SVR().fit(X := frame[["x0", "x2"]].to_numpy(), frame.x1), "model.ktm"
+    )
+    score = evaluate(saved(frame), "--target", "x1").facts["score"]
+    assert score["value"] == pytest.approx(model.score(X, frame.x1))
+
+
 def test_a_measurement_that_decides_the_target_is_no_identifier():
     frame, rng = noise(400, 1)
     age = rng.integers(18, 80, 400)

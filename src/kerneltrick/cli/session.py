@@ -53,8 +53,9 @@ def table_model(options: Namespace) -> TableModel:
     model = load(options.model)
     model = model if isinstance(model, TableModel) else TableModel.around(model)
     model.estimator.set_params(**running(options))
+    positive = positive_class(model, options.positive)
     if options.threshold is not None:
-        set_threshold(model, positive_class(model, options.positive), options.threshold)
+        set_threshold(model, positive, options.threshold)
     return model
 
 
@@ -64,6 +65,9 @@ def _batches(options: Namespace, model: TableModel) -> Iterator[Table]:
         unit=" rows", unit_scale=True, delay=2, leave=False, disable=options.quiet or None
     ) as bar:
         for table in read_batches(source):
+            if getattr(options, "target", None) and model.schema.target_position is None:
+                # Training had no such column, so it must not count among the features.
+                model.schema.target_position = source.position(options.target)
             yield table
             bar.update(len(table.rows))
 

@@ -98,7 +98,7 @@ def verdict(score: dict[str, Any]) -> str | None:
     value = score["value"]
     if score.get("headline") == "auc":
         figures, lead = f"AUC {_figure(score['auc'])}, against 0.5 for chance", score["auc"] - 0.5
-    elif score["metric"] == "r2":
+    elif score["metric"] == "r2" and not math.isnan(value):
         figures, lead = f"R-squared {_figure(value)}, against 0 for a constant", value
     elif score["metric"] == "accuracy":
         figures = f"accuracy {percent(value)}, against {percent(score['baseline'])}"

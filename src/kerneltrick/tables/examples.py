@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from kerneltrick.runtime.arrays import Array, Matrix
+from kerneltrick.tables.cases import likeness
 from kerneltrick.tables.inference import categorical, has_id_name, numeric
 from kerneltrick.tables.reading.dates import is_date
 from kerneltrick.tables.reading.source import listed
@@ -26,12 +27,17 @@ Split = tuple[Array, Array]
 """The rows to train on, and the rows to score."""
 
 LEAST_ROWS, _LEAST_GROUPS, _LEAST_TIMES = 10, 3, 5
-_IN_ORDER = 0.9
-"""The share of a column's changes that go one way, if the table is in its order."""
+_IN_ORDER = 0.8
+"""The share of a date's changes that go one way. The rest may start another store's rows, say."""
+_CALENDAR = (1800, 2100), (180001, 210012), (18000101, 21001231)
+"""Numbers that can be years, years and months, or whole dates."""
 _TUNING_WINDOWS = 0.55, 0.7, 0.85, 1.0
 _SPANS = 20
 """Rows that are close in time are alike, so each of this many spans counts as one group."""
-_TIME_NAME = re.compile(r"(^|[\W_])(date(time)?|timestamp|year|week|day|period)($|[\W_])", re.I)
+_TIME_NAME = re.compile(
+    r"^(day|week|month|quarter|period|datum|fecha|jahr)$|(^|[\W_])(date(time)?|timestamp|year)$",
+    re.I,
+)
 
 
 @dataclass(frozen=True)
@@ -116,13 +122,6 @@ def _group_codes(table: Table, position: int) -> tuple[Array, Array]:
     return np.where(is_gap, len(codes) + np.arange(len(codes)), codes), is_gap
 
 
-def _unlikeness(groups: Array, y: Array, task: str) -> float:
-    """How much the target differs within groups. The less, the more they would give away."""
-    order = groups.argsort(kind="stable")
-    steps = abs(np.diff(y[order]))[np.diff(groups[order]) == 0]
-    return float(np.mean(steps > 0 if task == "classification" else steps))
-
-
 def _groups(
     table: Table, schema: Schema, roles: Roles, y: Array, time: str | None
 ) -> tuple[str | None, Array | None]:
@@ -146,7 +145,7 @@ def _groups(
     # A few repeats, as in a list of names, say nothing of how alike the rows of a group are.
     repeats = {name: len(groups) - len(np.unique(groups)) for name, groups in found.items()}
     common = [name for name in found if 2 * repeats[name] >= max(repeats.values())]
-    name = min(common, key=lambda name: _unlikeness(found[name], y, schema.task))
+    name = max(common, key=lambda name: likeness(found[name], y, schema.task == "classification"))
     return name, found[name]
 
 
@@ -156,10 +155,14 @@ def _time_values(table: Table, position: int) -> Array:
     return column.values(table, position)
 
 
-def _is_in_order(times: Array) -> bool:
+def _is_in_order(times: Array, is_dated: bool) -> bool:
     signs = np.sign(np.diff(known := times[~np.isnan(times)]))
-    is_long = len(np.unique(known)) >= _LEAST_TIMES and 2 * len(known) > len(times)
-    return is_long and max((signs > 0).sum(), (signs < 0).sum()) >= _IN_ORDER * abs(signs).sum()
+    if len(np.unique(known)) < _LEAST_TIMES or 2 * len(known) <= len(times):
+        return False
+    is_dated |= any(low <= known.min() and known.max() <= high for low, high in _CALENDAR)
+    # A plain count that starts again is a cycle, such as the month of the year.
+    share = _IN_ORDER if is_dated else 1
+    return bool(max((signs > 0).sum(), (signs < 0).sum()) >= share * abs(signs).sum())
 
 
 def _times(table: Table, schema: Schema, roles: Roles) -> tuple[str | None, Array | None]:
@@ -172,7 +175,7 @@ def _times(table: Table, schema: Schema, roles: Roles) -> tuple[str | None, Arra
         is_dated = column.kind == "date" or is_date(cell_text(table.cells[at][0]))
         if is_dated or _TIME_NAME.search(column.name):
             with contextlib.suppress(ValueError):  # An unused column may hold anything.
-                if _is_in_order(times := _time_values(table, at)):
+                if _is_in_order(times := _time_values(table, at), is_dated):
                     return column.name, times
     return None, None
 

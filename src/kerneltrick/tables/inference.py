@@ -7,11 +7,11 @@ import numpy as np
 
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.tables.columns import Column, sign_of
-from kerneltrick.tables.reading.dates import is_date, shape_of
+from kerneltrick.tables.reading.dates import POSIX_FIRST_YEAR, is_date, shape_of
 from kerneltrick.tables.reading.spelling import category_key, is_number, is_numeric_gap, unit_of
 from kerneltrick.tables.reading.table import Numbers, Table
 
-FEW_VALUES = 20
+_FEW_VALUES = 20
 _SAMPLED_TEXTS = 1000
 _MEASURED_VALUES = 10
 """With more different numbers than this, a column holds measurements rather than codes."""
@@ -21,7 +21,7 @@ _PROSE_WORDS = 5
 _UNIQUE_SHARE = 0.9
 _DENSE_SHARE = 0.6
 """Whole numbers that fill this much of their range without a repeat were dealt out in turn."""
-_YEARS, _AGES = (1800, 2100), (2, 120)
+_YEARS, _GREATEST_AGE = (1800, 2100), 120
 _LEADING_ZERO = re.compile(r"\s*0\d+\s*")
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]"
@@ -63,7 +63,7 @@ def _dates_or_units(table: Table, position: int, numbers: Numbers) -> Column:
     name, texts = table.source.names[position], table.texts(position)[1][:_SAMPLED_TEXTS]
     texts = [text for text in texts if not is_numeric_gap(text)]
     if 2 * sum(map(is_date, texts)) > len(texts):
-        return Column(name, "date")
+        return Column(name, "date", first_year=POSIX_FIRST_YEAR)
     units = collections.Counter(m[1] for m in map(_WITH_UNIT.fullmatch, texts) if m)
     if units and not (abs(numbers.values) > 0).any():
         unit, count = units.most_common(1)[0]
@@ -76,7 +76,7 @@ def _is_text(table: Table, position: int, numbers: Numbers) -> bool:
     """Whether the cells that are not numbers show the column to be text, rather than faulty."""
     known, wrong = numbers.values[~np.isnan(numbers.values)], int(numbers.is_wrong.sum())
     if len(np.unique(known)) <= min(_MEASURED_VALUES, max(wrong, len(known) / 2)):
-        return wrong > 1 or len(known) < FEW_VALUES
+        return wrong > 1 or len(known) < _FEW_VALUES
     spellings = set(
         map(unit_of, table.cells[position][numbers.is_wrong][:_SAMPLED_TEXTS].astype(str))
     )
@@ -93,7 +93,7 @@ def numeric(table: Table, position: int, is_certain: bool = False) -> Column | N
     if numbers.is_wrong.any() and not is_certain and _is_text(table, position, numbers):
         return None
     problem = (
-        f"is not a {column.kind}, as others in its column are. Correct it, make it a gap with "
+        f"is not a {column.kind}, as its column should hold. Correct it, make it a gap with "
         "--gaps, or leave its row out with --skip-rows; or give the column to --categorical or "
         "--ignore."
     )
@@ -117,9 +117,9 @@ def _textual(table: Table, position: int) -> Column:
     filled = int(np.count_nonzero(codes >= (len(named) < len(column.categories))))
     if len(column.categories) < 2:
         return Column(column.name, "constant")
-    if has_id_name(column.name) and len(named) > min(FEW_VALUES, len(codes) // 2):
+    if has_id_name(column.name) and len(named) > min(_FEW_VALUES, len(codes) // 2):
         return Column(column.name, "identifier")
-    if len(named) > max(FEW_VALUES, filled // 2) or len(named) == len(codes):
+    if len(named) > max(_FEW_VALUES, filled // 2) or len(named) == len(codes):
         is_prose = np.mean([len(text.split()) for text in named[:_SAMPLED_TEXTS]]) > _PROSE_WORDS
         is_unique = len(named) > _UNIQUE_SHARE * filled
         return Column(column.name, "identifier" if is_unique and not is_prose else "free text")
@@ -130,13 +130,16 @@ def _numbers_rows(values: Array) -> bool:
     """Whether whole numbers are row numbers, perhaps of rows that were sampled or shuffled."""
     least, most = values.min(), values.max()
     is_dealt = len(np.unique(values)) == len(values) >= _DENSE_SHARE * (most - least + 1)
-    are_measured = any(low <= least and most <= high for low, high in (_YEARS, _AGES))
-    return is_dealt and len(values) >= FEW_VALUES and not are_measured
+    if not is_dealt or len(values) < _FEW_VALUES or _YEARS[0] <= least <= most <= _YEARS[1]:
+        return False
+    # Ages or heights can be like that too, but neither start near zero nor reach thousands.
+    is_long_count = most > _GREATEST_AGE and (np.diff(values) > 0).all()
+    return bool(least <= max(1, most / 20) or most >= 1000 or is_long_count)
 
 
 def inferred(table: Table, position: int) -> Column:
     name, cells = table.source.names[position], table.cells[position]
-    if name in table.source.stored_index:
+    if name in table.source.stored_index and len(table.texts(position)[1]) == len(cells):
         return Column(name, "identifier")
     is_label = has_id_name(name) and table.numbers(position, ".").is_wrong.any()
     if is_label or not (column := numeric(table, position)):

@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kerneltrick.runtime.arrays import Array
+from kerneltrick.tables.cases import names_cases
 from kerneltrick.tables.columns import USED_KINDS, Column
-from kerneltrick.tables.inference import FEW_VALUES, categorical, has_id_name, inferred, numeric
+from kerneltrick.tables.inference import categorical, inferred, numeric
 from kerneltrick.tables.reading.source import Reading, listed
 from kerneltrick.tables.reading.spelling import MISSING, category_key, is_number, is_numeric_gap
 from kerneltrick.tables.reading.table import Table
 from kerneltrick.tables.target import target_of
 
-_LEAST_NAMED_IDS, _MOST_ROWS_OF_A_CASE = 5, 50
+_COMPARED_COLUMNS = 20
 
 
 @dataclass(frozen=True)
@@ -67,16 +68,16 @@ class Schema:
         if self.is_sparse:
             return {"features": 0, "label": 0}
         everything = list(names)
-        if self.target and self.target_position is not None:
-            everything.insert(self.target_position, self.target.name)
+        if self.target_position is not None:
+            everything.insert(self.target_position, self.target.name if self.target else "")
         if not (self.has_header and source.reading.header):
             for order in everything, names:
                 if len(order) == len(source.names):
                     return {name: position for position, name in enumerate(order)}
+            either = f", or {len(everything)} with the target" if everything != names else ""
             raise ValueError(
                 f"{source.name} has {len(source.names)} columns. As it or the training table has "
-                f"no header, they go by position, and there must be {len(everything)}, or "
-                f"{len(names)} without the target."
+                f"no header, they go by position, and there must be {len(names)}{either}."
             )
         found = {name: at for name in everything if (at := source.find(name)) is not None}
         exact = {at for name, at in found.items() if source.names[at] == name}
@@ -131,22 +132,19 @@ def _said_kinds(table: Table, roles: Roles, target: int | None) -> dict[int, str
     return kinds
 
 
-def _names_cases(column: Column, values: Array, y: Array) -> bool:
-    """Whether each value stands for a case, such as a patient, all of whose rows share a target.
-
-    A model could only learn such a column by heart.
-    """
-    if column.kind == "number" and (values != np.rint(values)).any():
-        return False
-    _, first_rows, case = np.unique(values, return_index=True, return_inverse=True)
-    targets = y[first_rows]
-    least = max(FEW_VALUES + 1, len(y) / _MOST_ROWS_OF_A_CASE)
-    least = _LEAST_NAMED_IDS if has_id_name(column.name) else least
-    if not least <= len(targets) <= len(y) / 2 or (targets[case] != y).any():
-        return False
-    # A measurement can decide the target too, but then neighbouring values mostly agree.
-    steps, deviations = abs(np.diff(targets)), abs(targets - targets.mean())
-    return column.kind == "category" or bool(steps.mean() > deviations.mean() / 2)
+def _find_cases(table: Table, schema: Schema, columns: dict[int, Column]) -> None:
+    """Make identifiers of those of these columns, by position, that name cases."""
+    assert schema.target_position is not None
+    y, is_known = schema.targets(table, schema.target_position)
+    values = {at: column.values(table, at)[is_known] for at, column in columns.items()}
+    numbers = [at for at, column in columns.items() if column.kind == "number"][:_COMPARED_COLUMNS]
+    for at, column in columns.items():
+        others = [values[other] for other in numbers if other != at]
+        is_case = names_cases(
+            column, values[at], y[is_known], schema.task == "classification", others
+        )
+        if is_case and len(schema.used) > 1:
+            column.kind, column.categories = "identifier", []
 
 
 def schema_of(table: Table, roles: Roles) -> Schema:
@@ -186,11 +184,13 @@ def schema_of(table: Table, roles: Roles) -> Schema:
     if position is not None:
         is_named = position in map(source.position, roles.categorical)
         schema.task, schema.target = target_of(table, position, roles.task, is_named, features)
-        y, is_known = schema.targets(table, position)
-        for at, each in others.items():
-            is_open = each.kind in ("category", "number") and at not in kinds and not roles.no_group
-            if is_open and _names_cases(each, each.values(table, at)[is_known], y[is_known]):
-                each.kind = "identifier" if len(schema.used) > 1 else each.kind
+        if not roles.no_group:
+            unsaid = {at: each for at, each in others.items() if at not in kinds}
+            _find_cases(
+                table,
+                schema,
+                {at: c for at, c in unsaid.items() if c.kind in ("category", "number")},
+            )
     if not schema.used:
         reasons = ", ".join(f"{column.name!r} is {column.kind}" for column in columns[:8])
         raise ValueError(

@@ -136,7 +136,7 @@ def _regression(held: HeldOut) -> dict[str, Any]:
     y, errors = (held.actual - held.actual.mean()) / size, (held.predicted - held.actual) / size
 
     def r2(squares: Array, n: Array, total: Array, total_squares: Array) -> Array:
-        return 1 - squares / (total_squares - total**2 / n)
+        return 1 - squares / np.where((spread := total_squares - total**2 / n) > 0, spread, np.nan)
 
     terms, trivial = (
         [errors**2, np.ones(len(y)), y, y**2],

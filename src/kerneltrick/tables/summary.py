@@ -8,6 +8,7 @@ from kerneltrick.tables.description import beats_baseline
 from kerneltrick.tables.examples import Examples
 from kerneltrick.tables.fitting import Outcome
 from kerneltrick.tables.learning import Choices
+from kerneltrick.tables.reading.source import listed
 from kerneltrick.tables.scores import scores_of, trivial_prediction
 from kerneltrick.tables.threshold import positive_class, set_threshold, useful_threshold
 
@@ -34,6 +35,10 @@ def summarise(
         "validation": {"folds": choices.folds, "held_out": outcome.folds, **split_by},
         "score": score,
     }
+    if unscored := [each["label"] for each in score.get("classes", []) if not each["rows"]]:
+        outcome.notes.append(
+            f"The score says nothing of {listed(unscored)}: no such row was held out."
+        )
     if positive is None:
         return
     model.summary["positive"] = label = model.labels[positive]

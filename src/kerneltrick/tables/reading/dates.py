@@ -7,20 +7,21 @@ import pandas as pd
 
 from kerneltrick.runtime.arrays import Array
 
-_POSIX_FIRST_YEAR = 1969
+POSIX_FIRST_YEAR = 1969
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _TIME = r"((?:[ T]\d\d?:\d\d.*)?)"
 _DIGITS = re.compile(rf"(\d\d?)([-/.])(\d\d?)\2(\d{{4}}|\d\d){_TIME}")
-_NAMED = re.compile(rf"(\d\d?[ /-]{_MONTH}[ ,/-]+)(\d\d){_TIME}", re.IGNORECASE)
+_NAMED = re.compile(rf"(\d\d?[ /-]?{_MONTH}[ ,/-]*|{_MONTH}-)(\d\d){_TIME}", re.IGNORECASE)
+_QUARTER = re.compile(r"([12]\d{3})[- ]?Q([1-4])", re.IGNORECASE)
 _FULL_YEAR = re.compile(
-    rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|[12]\d{{3}}-(?:0[1-9]|1[0-2])|{_MONTH}\.? \d\d?,? \d{{4}}"
-    rf"|(?:\d\d?[ /-])?{_MONTH}[ ,/-]+\d{{4}}){_TIME}",
+    rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|[12]\d{{3}}-(?:0[1-9]|1[0-2])|[01]?\d/[12]\d{{3}}"
+    rf"|(?:[a-z]+day, )?(?:{_MONTH}\.? \d\d?,? |(?:\d\d?[ /-]?)?{_MONTH}[ ,/-]*)\d{{4}}){_TIME}",
     re.IGNORECASE,
 )
 
 
 def is_date(text: str) -> bool:
-    return any(pattern.fullmatch(text) for pattern in (_FULL_YEAR, _DIGITS, _NAMED))
+    return any(pattern.fullmatch(text) for pattern in (_FULL_YEAR, _DIGITS, _NAMED, _QUARTER))
 
 
 def day_comes_first(texts: list[str]) -> bool | str | None:
@@ -43,10 +44,12 @@ def parse_dates(texts: list[str], day_first: bool, first_year: int | None) -> Ar
     """
 
     def in_full(year: str) -> int:
-        first = first_year or _POSIX_FIRST_YEAR
+        first = first_year or POSIX_FIRST_YEAR
         return int(year) if len(year) == 4 else first + (int(year) - first) % 100
 
     def unambiguous(text: str) -> str | None:
+        if match := _QUARTER.fullmatch(text):
+            return f"{match[1]}-{3 * int(match[2]) - 2:02}"
         if match := _NAMED.fullmatch(text):
             return f"{match[1]}{in_full(match[2])}{match[3]}" if first_year else text
         if not (match := _DIGITS.fullmatch(text)):

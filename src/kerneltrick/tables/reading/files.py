@@ -79,7 +79,8 @@ def _batches(source: Source) -> Iterator[Table]:
         file = stack.enter_context(libsvm_rows.opened(path))
         start, head = file.tell(), file.read(_HEAD_BYTES).replace(b"\r", b"\n")
         file.seek(start)
-        is_libsvm = _LIBSVM_LINE.search(head) and not source.reading.separator
+        has_heading = head.lstrip()[:1] not in b"#+-.0123456789"
+        is_libsvm = _LIBSVM_LINE.search(head) and not (has_heading or source.reading.separator)
         if head.startswith(_WORKBOOKS):
             sheet = _workbook_rows(file, source, has_merges=b"opendocument" not in head[:100])
             yield from batches_of(sheet, source)
@@ -95,7 +96,9 @@ def _checked_batches(source: Source) -> Iterator[Table]:
     try:
         batches = _batches(source)
         if (first := next(batches, None)) is None:
-            raise ValueError(f"{source.name} has no rows of data.")
+            raise ValueError(
+                f"{source.name} has no rows of data below its header (see --no-header)."
+            )
         yield from itertools.chain([first], batches)
     except (pyarrow.ArrowException, python_calamine.CalamineError) as error:
         raise ValueError(f"{source.name} cannot be read as a table. {error}") from error

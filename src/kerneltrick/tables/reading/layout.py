@@ -22,7 +22,7 @@ Row = tuple[int, list[str]]
 
 _SAMPLE_ROWS, MOST_TITLES, _TYPICAL_ROWS = 200, 50, 20
 _BATCH_CELLS, _LEAST_BATCH = 500_000, 2000
-_PROSE, _WORDS = re.compile(r"[:*]|\S \S+ \S"), re.compile(r"\S \S|^\D+$")
+_PROSE, _WORDS = re.compile(r"[:*]|\S \S+ \S+ \S"), re.compile(r"\S \S|^\D+$")
 QUOTES_AS_TEXT = "--no-quotes reads quotes as text."
 
 
@@ -81,7 +81,11 @@ class _Sample:
         return 2 * sum(votes) >= len(votes) if votes else trained is not False
 
     def is_further_header(self, at: int) -> bool:
-        return all(votes := self.votes(at)) and len(votes) > 1
+        """Units stand above numbers alone. With other cells, it could be data that is unusual."""
+        filled = [n for cell, n in zip(self.rows[at], self._is_numeric, strict=False) if cell]
+        trained, votes = self._source.trained, self.votes(at)
+        is_full = len(filled) == self.width and (trained.header is None or trained.further_headers)
+        return len(votes) > 1 and all(votes) and (all(filled) or is_full)
 
     def start(self) -> int:
         """The header, or else the first row of data."""
@@ -95,12 +99,9 @@ class _Sample:
             return named
         while at + 1 in top and sizes[at + 1] > sizes[at] and self.is_header(at + 1):
             at += 1
-        while (
-            at
-            and sizes[at - 1] > 1
-            and not self.is_header(at)
-            and len(self.rows[at - 1]) == self.width
-        ):
+        while at and not self.is_header(at) and len(above := self.rows[at - 1]) == self.width:
+            if sizes[at - 1] == 1 and not any(map(is_number, above)):
+                break
             at -= 1  # With no header to end them, such rows are no titles, but data with gaps.
         return at
 
@@ -135,12 +136,9 @@ def _fitted(row: Row, source: Source) -> Row:
 
 def _is_note(cells: list[str], width: int) -> bool:
     """A row that is padded with empty cells could be data, so it must read more like a note."""
-    pattern = _WORDS if len(cells) < width else _PROSE
-    return (
-        (width > 2 or len(cells) < width)
-        and not _filled(cells[1:])
-        and bool(pattern.search(cells[0]))
-    )
+    if len(cells) < width:
+        return ": " in cells[0] or (not _filled(cells[1:]) and bool(_WORDS.search(cells[0])))
+    return width > 2 and not _filled(cells[1:]) and bool(_PROSE.search(cells[0]))
 
 
 def _data(rows: Iterable[Row], header: list[str] | None, source: Source) -> Iterator[Row]:
@@ -180,7 +178,7 @@ def batches_of(sheet: Iterable[Row], source: Source) -> Iterator[Table]:
     start += has_header
     while has_header and start + 1 < len(head) and sample.is_further_header(start):
         source.leave_out("as units or a further header", head[start][0])
-        start += 1
+        start, source.reading.further_headers = start + 1, True
     data = _data(itertools.chain(head[start:], rows), header, source)
     while batch := list(itertools.islice(data, max(_LEAST_BATCH, _BATCH_CELLS // width))):
         numbers, cells = zip(*batch, strict=True)

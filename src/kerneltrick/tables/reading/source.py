@@ -18,6 +18,7 @@ class Reading:
     separator: str | None = None
     quotes: bool | None = None
     header: bool | None = None
+    further_headers: bool = False
     decimal: str | None = None
     dates: str | None = None
     sheet: str | None = None

@@ -21,8 +21,8 @@ _NUMBER = {
     )
     for mark, other in (".,", ",.")
 }
-_TIME = re.compile(r"(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?", re.IGNORECASE)
-_NOT_UNIT = re.compile(r"(?<=\d)[eE][-+]?\d+|(?<=:\d\d) ?[aApP][mM]|[-+−()\d.,'’\s]")
+_TIME = re.compile(r"(?:(\d+) days?,? )?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?", re.I)
+_NOT_UNIT = re.compile(r"(?<=\d)e[-+]?\d+|days?(?=,? \d+:)|(?<=:\d\d) ?[ap]m|[-+−()\d.,'’\s]", re.I)
 
 
 def cell_text(value: Any) -> str:
@@ -46,8 +46,9 @@ def parse_number(text: str, decimal: str) -> float | None:
     """The number, with `decimal` as its decimal mark, or a time in hours; or else None."""
     text = unicodedata.normalize("NFKC", text).replace("−", "-")
     if time := _TIME.fullmatch(text):
-        hours = float(time[1]) % 12 + 12 * (time[4][0] in "pP") if time[4] else float(time[1])
-        return hours + int(time[2]) / 60 + float(time[3] or 0) / 3600
+        days, hours, minutes, seconds = (float(part or 0) for part in time.groups()[:4])
+        hours = hours % 12 + 12 * (time[5].lower() == "pm") if time[5] else hours
+        return 24 * days + hours + minutes / 60 + seconds / 3600
     if text.startswith("(") and text.endswith(")"):  # An accountant's minus.
         text = f"-{text[1:-1]}"
     if not (match := _NUMBER[decimal].fullmatch(text)) or (match[1] and match[2]):

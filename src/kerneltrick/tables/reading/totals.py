@@ -4,6 +4,7 @@ A row is one if most of its numbers are sums or means of the rows above, more cl
 would have it.
 """
 
+import itertools
 import re
 
 import numpy as np
@@ -19,19 +20,21 @@ _CHANCE, _WEIGHT_OF_A_SIGN = 1e-5, 100
 _SUM_SLACK, _MEAN_SLACK = 0.01, 0.001
 """Of the sum, and of the column's range: cells are often rounded after they were summed."""
 _FINEST, _HOPELESS_MISSES = 1e-13, 4
+_LEAST_ROWS, _SERIES = 5, 3
+"""A sum of fewer rows is often chance, as in 1, 2, 3, unless it is labelled or one of a series."""
 _NO_ROWS = 0.0, 0.0, np.inf, -np.inf
 """A column's tally: its sum, count, least and most."""
 
 
 @helper
-def _chance(row: Array, tallies: Array, has_label: bool) -> float:
+def _chance(row: Array, tallies: Array, has_label: bool, least_rows: int) -> float:
     """That data would come as near to the sums of these tallies, or with a label to their means."""
     filled, matches, chance, stands_out = 0, 0, 1.0, has_label
     for j in range(len(row)):
         value, (total, count, least, most) = row[j], tallies[j]
         if filled > 2 * matches + _HOPELESS_MISSES:
             break
-        if not abs(value) > 0 or count < 2:
+        if not abs(value) > 0 or count < least_rows:
             continue
         reach = max(most, value) - min(least, value)
         # A few extreme rows widen the range without making a near miss any less likely.
@@ -52,13 +55,16 @@ def _chance(row: Array, tallies: Array, has_label: bool) -> float:
 
 
 @jit
-def _mark(values: Array, labels: Array, tallies: Array, out: Array) -> None:
+def _mark(values: Array, labels: Array, least_rows: int, tallies: Array, out: Array) -> None:
     """The tallies, which this keeps up, are of all data above, and of that since the last total."""
     overall, recent = tallies[0], tallies[1]
     for i in range(len(values)):
-        row, follows_total = values[i], overall[0, 1] > recent[0, 1]
-        chance = min(_chance(row, overall, labels[i] > 0), _chance(row, recent, labels[i] > 0))
-        out[i] = chance < _CHANCE * _WEIGHT_OF_A_SIGN ** ((labels[i] > 1) + follows_total)
+        row, has_label, least = values[i], labels[i] > 0, 2 if labels[i] > 1 else least_rows
+        chance = min(
+            _chance(row, overall, has_label, least), _chance(row, recent, has_label, least)
+        )
+        signs = (labels[i] > 1) + (overall[0, 1] > recent[0, 1])
+        out[i] = chance < _CHANCE * _WEIGHT_OF_A_SIGN**signs
         for j in range(len(row)):
             if out[i]:
                 recent[j, 0], recent[j, 1], recent[j, 2], recent[j, 3] = _NO_ROWS
@@ -92,23 +98,44 @@ class Totals:
         first.decimal(0)  # The whole batch is to settle this, not its top.
         self._columns = [j for j in range(len(top.cells)) if np.isfinite(_numbers(top, j)).any()]
         self._nothing = np.tile(_NO_ROWS, (2, len(self._columns), 1))
-        self._state = self._nothing.copy()
+        self._tallies, self._least_rows = self._nothing.copy(), 0
+
+    def _found(self, values: Array, labels: Array, tallies: Array) -> Array:
+        _mark(values, labels, self._least_rows, tallies, is_total := np.zeros(len(values), bool))
+        return is_total
+
+    def _unsummed(self, values: Array, labels: Array, tallies: Array) -> int | None:
+        """The first of some last rows, such as minima and counts, that a later total leaves out."""
+        last = range(len(values))[-_LAST_ROWS:]
+        self._found(values[: last[0]], labels[: last[0]], tallies)
+        for first, total in itertools.combinations(last, 2):
+            rows = [*range(last[0], first), total]
+            if labels[first] and self._found(values[rows], labels[rows], tallies.copy())[-1]:
+                return first
+        return None
 
     def removed(self, table: Table, is_last: bool) -> Table:
-        source, is_total = table.source, np.zeros(len(table.rows), bool)
+        source, no_labels = table.source, np.zeros(len(table.rows), np.int64)
         if source.reading.totals is False or table.matrix is not None or not self._columns:
             return table
         values = np.column_stack([_numbers(table, column) for column in self._columns])
-        is_whole, no_labels = is_last and not self._state[0, :, 1].any(), is_total.astype(np.int64)
-        _mark(values, _labels(table) if is_last else no_labels, self._state, is_total)
-        if is_last and is_total[-_LAST_ROWS:].any() and not is_total[-1]:
-            total, after = table.rows[np.flatnonzero(is_total)[-1] :][:2]
+        if is_first := not self._least_rows:
+            self._least_rows = 2
+            if self._found(values, no_labels, self._nothing.copy()).sum() < _SERIES:
+                self._least_rows = _LEAST_ROWS
+        labels, before = _labels(table) if is_last else no_labels, self._tallies.copy()
+        is_total, unclear = self._found(values, labels, self._tallies), None
+        if is_last and is_total[-_LAST_ROWS:].any():
+            unclear = None if is_total[-1] else np.flatnonzero(is_total)[-1] + 1
+        elif labels.any():
+            unclear = self._unsummed(values, labels, before)
+        if unclear is not None:
+            row = table.rows[unclear]
             raise ValueError(
-                f"{source.name}, row {after}: it comes after the totals in row {total}. Give "
-                f"--skip-rows {after}- if the table ends there, or else --skip-rows {total}."
+                f"{source.name}, row {row}: it stands among totals. Leave out what is not data, "
+                f"as with --skip-rows {row}-, or keep every row with --no-totals."
             )
-        if is_whole and not is_total.any():  # Totals can also stand above their rows.
-            _mark(values[::-1].copy(), no_labels, self._nothing.copy(), is_total)
-            is_total = is_total[::-1]
+        if is_first and is_last and not is_total.any():  # Totals can also stand above their rows.
+            is_total = self._found(values[::-1].copy(), no_labels, self._nothing.copy())[::-1]
         source.leave_out("as totals or averages (--no-totals keeps them)", *table.rows[is_total])
         return table.at(~is_total) if is_total.any() else table
