@@ -114,7 +114,7 @@ class Table:
         if cells.dtype == object:
             if decimal != "." or "_" in "".join(cells):  # Python reads `2020_01` as a number.
                 return None
-            cells = np.where(cells == "", "nan", cells)
+            cells = cells if cells.all() else np.where(cells == "", "nan", cells)
         with contextlib.suppress(ValueError):
             values = cells.astype(float)
             gaps = [parse_number(gap, ".") for gap in self.source.reading.gaps]

@@ -31,14 +31,17 @@ def _chance(row: Array, tallies: Array, has_label: bool, least_rows: int) -> flo
     """That data would come as near to the sums of these tallies, or with a label to their means."""
     filled, matches, chance, stands_out = 0, 0, 1.0, has_label
     for j in range(len(row)):
-        value, (total, count, least, most) = row[j], tallies[j]
+        value, total, count = row[j], tallies[j, 0], tallies[j, 1]
         if filled > 2 * matches + _HOPELESS_MISSES:
             break
         if not abs(value) > 0 or count < least_rows:
             continue
+        filled, least, most = filled + 1, tallies[j, 2], tallies[j, 3]
+        if not has_label and abs(value - total) > 0.5 + _SUM_SLACK * abs(total):
+            continue
         reach = max(most, value) - min(least, value)
         # A few extreme rows widen the range without making a near miss any less likely.
-        filled, spread = filled + 1, min(reach, 2 * abs(value))
+        spread = min(reach, 2 * abs(value))
         digit = 1.0  # The place of the value's last digit.
         while digit > _FINEST * abs(value) < abs(value - np.rint(value / digit) * digit):
             digit /= 10
@@ -69,9 +72,11 @@ def _mark(values: Array, labels: Array, least_rows: int, tallies: Array, out: Ar
             if out[i]:
                 recent[j, 0], recent[j, 1], recent[j, 2], recent[j, 3] = _NO_ROWS
             elif not np.isnan(row[j]):
-                for tally in overall[j], recent[j]:
-                    tally[0], tally[1] = tally[0] + row[j], tally[1] + 1
-                    tally[2], tally[3] = min(tally[2], row[j]), max(tally[3], row[j])
+                for k in range(2):
+                    tallies[k, j, 0] += row[j]
+                    tallies[k, j, 1] += 1
+                    tallies[k, j, 2] = min(tallies[k, j, 2], row[j])
+                    tallies[k, j, 3] = max(tallies[k, j, 3], row[j])
 
 
 def _numbers(table: Table, column: int) -> Array:
