@@ -139,7 +139,8 @@ class CrossValidation:
         # Different scorers often agree on a model that is constant or perfect, whose scores hardly
         # vary from fold to fold. Of the other candidates, one that was half done costs nothing.
         spread = {i: np.nan_to_num(np.fmax.reduce(s) - np.fmin.reduce(s)) for i, s in saved.items()}
-        telling = [i for i in indices if spread[i] >= max(spread.values()) / 2]
+        widest = max(spread.values())
+        telling = [i for i in indices if spread[i] >= widest / 2]
         index = max(telling, key=lambda i: (np.isnan(saved[i]).any(), spread[i]))
         deadline, self.deadline = self.deadline, math.inf
         self._score_candidates([index])
