@@ -11,13 +11,16 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kerneltrick
+from kerneltrick.tables.reading.source import Source
 from kerneltrick.tables.reading.spelling import parse_number
+from kerneltrick.tables.reading.table import Table
 from tests.tables import command, fit, orchards, predict, read, saved, types, written
 
 pytestmark = pytest.mark.usefixtures("in_a_scratch_folder")
@@ -367,3 +370,17 @@ def test_times_are_not_taken_for_libsvm_text():
         "start",
         "end",
     ]
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype", "texts"),
+    [
+        ([2**60, None], "Int64", [str(2**60), ""]),
+        (["a", None, "a"], "category", ["a", "", "a"]),
+        ([True, 1], object, ["True", "1"]),
+        ([[1], [2]], pd.ArrowDtype(pyarrow.list_(pyarrow.int8())), ["[1]", "[2]"]),
+    ],
+)
+def test_the_cells_of_a_frame_are_spelled(values, dtype, texts):
+    frame = pd.DataFrame({"x": pd.Series(values, dtype=dtype)})
+    assert list(Table.of(frame, Source("X")).cells[0]) == texts

@@ -7,11 +7,10 @@ import numpy as np
 
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.tables.columns import Column
-from kerneltrick.tables.inference import has_id_name
+from kerneltrick.tables.inference import are_dealt_in_turn, has_id_name
 
 _LEAST_NAMED_CASES, _LEAST_CASES = 5, 10
 _ALIKE, _NEARLY_EQUAL = 0.5, 0.75
-_DENSE_SHARE = 0.6
 
 
 def likeness(groups: Array, values: Array, are_classes: bool = False) -> float:
@@ -39,10 +38,10 @@ def names_cases(
         return True
     if column.kind == "number":
         # Cases are numbered in turn, and neighbours are no more alike than any two.
-        is_dense = len(distinct) >= _DENSE_SHARE * (np.ptp(distinct) + 1)
+        if not are_dealt_in_turn(distinct):
+            return False
         neighbours = np.arange(len(distinct)) // 2
-        is_smooth = any(likeness(neighbours, m[first_rows]) > _ALIKE for m in measurements)
-        if (distinct != np.rint(distinct)).any() or not is_dense or is_smooth:
+        if any(likeness(neighbours, m[first_rows]) > _ALIKE for m in measurements):
             return False
     # A city can decide the target too, but its rows differ in other ways.
     alike = [likeness(values, measured) > _NEARLY_EQUAL for measured in measurements]

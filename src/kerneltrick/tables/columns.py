@@ -89,10 +89,9 @@ class Column:
 
     def _is_off(self, values: Array, factor: float) -> bool:
         """Whether the values are mostly that many times larger or smaller than training's."""
-        sizes = abs(values[abs(values) > 0])
-        if not (len(sizes) and self.typical):
+        if not self.typical or not (size := typical_size(values)):
             return False
-        return not 1 / factor < np.median(sizes) / self.typical < factor
+        return not 1 / factor < size / self.typical < factor
 
     def _days(self, table: Table, position: int) -> Numbers:
         (codes, texts), source = table.texts(position), table.source
@@ -126,6 +125,12 @@ class Column:
         spelled = f"with {self.sign!r}" if self.sign else f"without {sign!r}"
         problem = f"may be on another scale. Write it {spelled}, as in training."
         raise table.fault(position, is_sized, problem)
+
+
+def typical_size(values: Array) -> float | None:
+    """The median size of the numbers that are not zero."""
+    sizes = abs(values[abs(values) > 0])
+    return float(np.median(sizes)) if len(sizes) else None
 
 
 def sign_of(table: Table, position: int, numbers: Numbers) -> str:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from kerneltrick.runtime.arrays import Array, Matrix
 from kerneltrick.tables.cases import likeness
-from kerneltrick.tables.inference import categorical, has_id_name, numeric
+from kerneltrick.tables.inference import YEARS, categorical, has_id_name, numeric
 from kerneltrick.tables.reading.dates import is_date
 from kerneltrick.tables.reading.source import listed
 from kerneltrick.tables.reading.spelling import cell_text
@@ -29,7 +29,7 @@ Split = tuple[Array, Array]
 LEAST_ROWS, _LEAST_GROUPS, _LEAST_TIMES = 10, 3, 5
 _IN_ORDER = 0.8
 """The share of a date's changes that go one way. The rest may start another store's rows, say."""
-_CALENDAR = (1800, 2100), (180001, 210012), (18000101, 21001231)
+_CALENDAR = YEARS, (180001, 210012), (18000101, 21001231)
 """Numbers that can be years, years and months, or whole dates."""
 _TUNING_WINDOWS = 0.55, 0.7, 0.85, 1.0
 _SPANS = 20
@@ -74,25 +74,36 @@ class Examples:
         return np.sort(self.times).searchsorted(self.times) * _SPANS // len(self)
 
     def scoring_splits(self, folds: int, seed: int) -> list[Split]:
-        windows = 1 if self.times is not None and self.groups is None else folds
-        return self._splits([(1 - 1 / folds, 1.0)] * windows, seed)
+        if self.times is None:
+            return self._usable(self._folds(folds, seed))
+        # The latest rows are scored at once, or one fold of their groups at a time.
+        return self._forwards([(1 - 1 / folds, 1.0)] * (1 if self.groups is None else folds), seed)
 
     def tuning_splits(self, folds: int, seed: int) -> list[Split]:
-        forwards = list(itertools.pairwise(_TUNING_WINDOWS))
-        return self._splits([(0.0, 1.0)] * folds if self.times is None else forwards, seed)
+        if self.times is None:
+            return self._usable(self._folds(folds, seed))
+        return self._forwards(list(itertools.pairwise(_TUNING_WINDOWS)), seed)
 
-    def _splits(self, windows: list[tuple[float, float]], seed: int) -> list[Split]:
+    def _folds(self, count: int, seed: int) -> list[tuple[Array, Array]]:
+        """For each fold, whether a row is trained on, and whether it is scored."""
+        fold = dealt_folds(self.classes, count, seed, self.groups)
+        return [(fold != k, fold == k) for k in range(count)]
+
+    def _forwards(self, windows: list[tuple[float, float]], seed: int) -> list[Split]:
         """One for each window, whose ends are shares of the rows in the order of their times."""
-        fold, splits = dealt_folds(self.classes, max(2, len(windows)), seed, self.groups), []
-        for k, (start, stop) in enumerate(windows):
-            is_train, is_test = fold != k, fold == k
-            if self.times is not None:
-                if self.groups is None:
-                    is_train[:] = is_test[:] = True
-                ordered = np.append(np.sort(self.times), np.inf)
-                first, end = ordered[int(start * len(self))], ordered[int(stop * len(self))]
-                is_train &= self.times < first
-                is_test &= (first <= self.times) & (self.times < end)
+        assert self.times is not None
+        ordered, masks = np.append(np.sort(self.times), np.inf), []
+        for start, stop in windows:
+            first, end = ordered[int(start * len(self))], ordered[int(stop * len(self))]
+            masks.append((self.times < first, (first <= self.times) & (self.times < end)))
+        if self.groups is not None:
+            pairs = zip(masks, self._folds(len(windows), seed), strict=True)
+            masks = [(earlier & train, within & test) for (earlier, within), (train, test) in pairs]
+        return self._usable(masks)
+
+    def _usable(self, masks: list[tuple[Array, Array]]) -> list[Split]:
+        splits = []
+        for is_train, is_test in masks:
             # Training rows of one class leave nothing to learn.
             has_classes = len(np.unique(self.classes[is_train])) > 1 or not self.classes.any()
             if has_classes and is_test.any() and is_train.sum() > 1:
@@ -149,12 +160,6 @@ def _groups(
     return name, found[name]
 
 
-def _time_values(table: Table, position: int) -> Array:
-    column = numeric(table, position, is_certain=True)
-    assert column is not None
-    return column.values(table, position)
-
-
 def _is_in_order(times: Array, is_dated: bool) -> bool:
     signs = np.sign(np.diff(known := times[~np.isnan(times)]))
     if len(np.unique(known)) < _LEAST_TIMES or 2 * len(known) <= len(times):
@@ -165,17 +170,28 @@ def _is_in_order(times: Array, is_dated: bool) -> bool:
     return bool(max((signs > 0).sum(), (signs < 0).sum()) >= share * abs(signs).sum())
 
 
-def _times(table: Table, schema: Schema, roles: Roles) -> tuple[str | None, Array | None]:
-    """The column of --time, or else a date in whose order the table is, even one that is unused."""
-    source = table.source
+def _times(
+    table: Table, schema: Schema, roles: Roles, values: list[Matrix]
+) -> tuple[str | None, Array | None]:
+    """The column of --time, or else a date in whose order the table is, even one that is unused.
+
+    `values` are those of the used columns.
+    """
+    source, used = table.source, zip(schema.used, values, strict=True)
+    parsed = {column.name: each for column, each in used if column.kind in ("number", "date")}
+
+    def times_of(at: int) -> Array:
+        name = source.names[at]
+        return parsed[name] if name in parsed else numeric(table, at).values(table, at)
+
     if roles.time:
-        return source.names[at := source.position(roles.time)], _time_values(table, at)
+        return source.names[at := source.position(roles.time)], times_of(at)
     for column in [] if roles.no_time or schema.is_sparse else schema.columns:
         at = source.position(column.name)
         is_dated = column.kind == "date" or is_date(cell_text(table.cells[at][0]))
         if is_dated or _TIME_NAME.search(column.name):
             with contextlib.suppress(ValueError):  # An unused column may hold anything.
-                if _is_in_order(times := _time_values(table, at), is_dated):
+                if _is_in_order(times := times_of(at), is_dated):
                     return column.name, times
     return None, None
 
@@ -198,7 +214,7 @@ def examples_of(
         )
     positions = schema.positions(table)
     values = [column.values(table, positions[column.name]) for column in schema.used]
-    time, times = _times(table, schema, roles)
+    time, times = _times(table, schema, roles, values)
     group, groups = _groups(table, schema, roles, y, time)
     if times is not None:
         times = np.where(np.isnan(times), -np.inf, times)  # Undated rows are only trained on.

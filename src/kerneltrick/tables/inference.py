@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from kerneltrick.runtime.arrays import Array
-from kerneltrick.tables.columns import Column, sign_of
+from kerneltrick.tables.columns import Column, sign_of, typical_size
 from kerneltrick.tables.reading.dates import POSIX_FIRST_YEAR, is_date, shape_of
 from kerneltrick.tables.reading.spelling import category_key, is_number, is_numeric_gap, unit_of
 from kerneltrick.tables.reading.table import Numbers, Table
@@ -20,8 +20,7 @@ _RARE_SHARE, _FEW_SPELLINGS = 0.1, 5
 _PROSE_WORDS = 5
 _UNIQUE_SHARE = 0.9
 _DENSE_SHARE = 0.6
-"""Whole numbers that fill this much of their range without a repeat were dealt out in turn."""
-_YEARS, _GREATEST_AGE = (1800, 2100), 120
+YEARS, _GREATEST_AGE = (1800, 2100), 120
 _LEADING_ZERO = re.compile(r"\s*0\d+\s*")
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]"
@@ -35,6 +34,12 @@ _WITH_UNIT = re.compile(r"[-+\d.,]+ ?([^\d\s.,]{1,8})")
 
 def has_id_name(name: str) -> bool:
     return bool(_ID_NAME.search(name))
+
+
+def are_dealt_in_turn(distinct: Array) -> bool:
+    """Whether these different numbers are whole, and fill most of their range, as a count does."""
+    is_dense = len(distinct) >= _DENSE_SHARE * (np.ptp(distinct) + 1)
+    return bool(is_dense and (distinct == np.rint(distinct)).all())
 
 
 def categorical(table: Table, position: int) -> Column:
@@ -83,15 +88,16 @@ def _is_text(table: Table, position: int, numbers: Numbers) -> bool:
     return wrong > _RARE_SHARE * (wrong + len(known)) and len(spellings) > _FEW_SPELLINGS
 
 
-def numeric(table: Table, position: int, is_certain: bool = False) -> Column | None:
-    """The column as numbers or dates, unless it holds text."""
+def _as_numbers(table: Table, position: int) -> tuple[Column, Numbers]:
     column = Column(table.source.names[position], "number")
     numbers = table.numbers(position, table.decimal(position) or ".")
     if numbers.is_wrong.any():
         column = _dates_or_units(table, position, numbers)
-    numbers = column.parsed(table, position)
-    if numbers.is_wrong.any() and not is_certain and _is_text(table, position, numbers):
-        return None
+    return column, column.parsed(table, position)
+
+
+def _settled(table: Table, position: int, column: Column, numbers: Numbers) -> Column:
+    """The column with what later tables are read by. A cell that does not fit is an error."""
     problem = (
         f"is not a {column.kind}, as its column should hold. Correct it, make it a gap with "
         "--gaps, or leave its row out with --skip-rows; or give the column to --categorical or "
@@ -103,12 +109,23 @@ def numeric(table: Table, position: int, is_certain: bool = False) -> Column | N
         column.sign = next(filter(None, map(shape_of, table.texts(position)[1])), "")
         column.first_year = _first_year(numbers.values)
         return column
-    sizes = abs(numbers.values[abs(numbers.values) > 0])
     column.sign = sign_of(table, position, numbers)
-    column.typical = float(np.median(sizes)) if len(sizes) else None
+    column.typical = typical_size(numbers.values)
     if table.cells[position].dtype == object:
         column.decimal = table.decimal(position)
     return column
+
+
+def numeric(table: Table, position: int) -> Column:
+    """The column as numbers or dates."""
+    return _settled(table, position, *_as_numbers(table, position))
+
+
+def numeric_unless_text(table: Table, position: int) -> Column | None:
+    column, numbers = _as_numbers(table, position)
+    if numbers.is_wrong.any() and _is_text(table, position, numbers):
+        return None
+    return _settled(table, position, column, numbers)
 
 
 def _textual(table: Table, position: int) -> Column:
@@ -129,8 +146,8 @@ def _textual(table: Table, position: int) -> Column:
 def _numbers_rows(values: Array) -> bool:
     """Whether whole numbers are row numbers, perhaps of rows that were sampled or shuffled."""
     least, most = values.min(), values.max()
-    is_dealt = len(np.unique(values)) == len(values) >= _DENSE_SHARE * (most - least + 1)
-    if not is_dealt or len(values) < _FEW_VALUES or _YEARS[0] <= least <= most <= _YEARS[1]:
+    is_dealt = len(np.unique(values)) == len(values) and are_dealt_in_turn(values)
+    if not is_dealt or len(values) < _FEW_VALUES or YEARS[0] <= least <= most <= YEARS[1]:
         return False
     # Ages or heights can be like that too, but neither start near zero nor reach thousands.
     is_long_count = most > _GREATEST_AGE and (np.diff(values) > 0).all()
@@ -142,7 +159,7 @@ def inferred(table: Table, position: int) -> Column:
     if name in table.source.stored_index and len(table.texts(position)[1]) == len(cells):
         return Column(name, "identifier")
     is_label = has_id_name(name) and table.numbers(position, ".").is_wrong.any()
-    if is_label or not (column := numeric(table, position)):
+    if is_label or not (column := numeric_unless_text(table, position)):
         return _textual(table, position)
     values = column.values(table, position)
     known = values[~np.isnan(values)]

@@ -117,7 +117,7 @@ class Learner:
         parameters = {name: sorted(v)[len(v) // 2] for name, v in given.items() if v}
         if "epsilon" in parameters:
             parameters["epsilon"] /= scale
-        return Tuned(parameters, None, self.schema.task == "outliers")
+        return Tuned(parameters, is_complete=False)
 
     def _search_options(self, model: TableModel) -> dict[str, Any]:
         choices, (centre, scale) = self.choices, model.target_scale
@@ -135,6 +135,8 @@ class Learner:
 
     def tune(self, examples: Examples, seconds: float, trial: Fitted | None) -> Tuned:
         """Search for about `seconds`, on as many rows as the pace of a `trial` fit allows."""
+        if self.schema.task == "outliers":  # They have no score to choose by.
+            return Tuned({})
         choices, started = self.choices, time.monotonic()
         rows = wanted = min(choices.tuning_rows, len(examples))
         if trial:
@@ -145,9 +147,7 @@ class Learner:
             rows = int(min(wanted, affordable, most))
         sample = examples.sample(rows, choices.seed)
         folds = choices.folds if rows <= _FEWER_FOLDS_ROWS else min(_FEWER_FOLDS, choices.folds)
-        if self.schema.task == "outliers" or not (
-            splits := sample.tuning_splits(folds, choices.seed)
-        ):
+        if not (splits := sample.tuning_splits(folds, choices.seed)):
             return self.untuned(examples)._replace(is_complete=True)
         model, X, y = self._encoded(sample)
         kind = choices.library.SVRCV if self.schema.task == "regression" else choices.library.SVCCV
@@ -170,7 +170,7 @@ class Learner:
             model.estimator = library.SVR(**options).fit(X, y)
         else:
             # Folds that go by position stay the same when columns are reordered or respelled.
-            groups = np.arange(len(y)) if examples.clusters is None else examples.clusters
+            groups = np.arange(len(y)) if (clusters := examples.clusters) is None else clusters
             model.estimator = library.SVC(probability=True, **options).fit(X, y, groups=groups)
             counts = np.bincount(y, minlength=len(model.labels))
             model.class_factors = (

@@ -1,6 +1,6 @@
 """Deciding what to learn from a table: the task, the target and each column's part."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -136,14 +136,13 @@ def _find_cases(table: Table, schema: Schema, columns: dict[int, Column]) -> Non
     """Make identifiers of those of these columns, by position, that name cases."""
     assert schema.target_position is not None
     y, is_known = schema.targets(table, schema.target_position)
+    y, are_classes = y[is_known], schema.task == "classification"
+    columns = {at: c for at, c in columns.items() if c.kind in ("category", "number")}
     values = {at: column.values(table, at)[is_known] for at, column in columns.items()}
     numbers = [at for at, column in columns.items() if column.kind == "number"][:_COMPARED_COLUMNS]
     for at, column in columns.items():
         others = [values[other] for other in numbers if other != at]
-        is_case = names_cases(
-            column, values[at], y[is_known], schema.task == "classification", others
-        )
-        if is_case and len(schema.used) > 1:
+        if names_cases(column, values[at], y, are_classes, others) and len(schema.used) > 1:
             column.kind, column.categories = "identifier", []
 
 
@@ -165,7 +164,7 @@ def schema_of(table: Table, roles: Roles) -> Schema:
             case None:
                 return inferred(table, at)
             case "number":
-                return numeric(table, at, is_certain=True) or Column(source.names[at], "number")
+                return numeric(table, at)
             case "category":
                 return categorical(table, at)
         return Column(source.names[at], kinds[at])
@@ -177,20 +176,12 @@ def schema_of(table: Table, roles: Roles) -> Schema:
     # Row numbers belong to one file; the other options are in each column's own record.
     reading = replace(source.reading, skip_rows=(), sheet=None, decimal=None, dates=None)
     schema = Schema("outliers", columns, None, position, bool(reading.header), reading)
-
-    def features() -> Iterator[Array]:
-        return (c.values(table, at) for at, c in others.items() if c.kind in ("number", "date"))
-
     if position is not None:
+        features = (c.values(table, at) for at, c in others.items() if c.kind in ("number", "date"))
         is_named = position in map(source.position, roles.categorical)
         schema.task, schema.target = target_of(table, position, roles.task, is_named, features)
         if not roles.no_group:
-            unsaid = {at: each for at, each in others.items() if at not in kinds}
-            _find_cases(
-                table,
-                schema,
-                {at: c for at, c in unsaid.items() if c.kind in ("category", "number")},
-            )
+            _find_cases(table, schema, {at: c for at, c in others.items() if at not in kinds})
     if not schema.used:
         reasons = ", ".join(f"{column.name!r} is {column.kind}" for column in columns[:8])
         raise ValueError(

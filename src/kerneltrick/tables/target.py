@@ -1,12 +1,12 @@
 """Telling whether a target holds classes or amounts, and which of its cells are gaps."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 
 from kerneltrick.runtime.arrays import Array
 from kerneltrick.tables.columns import Column
-from kerneltrick.tables.inference import categorical, numeric
+from kerneltrick.tables.inference import categorical, numeric, numeric_unless_text
 from kerneltrick.tables.reading.source import listed
 from kerneltrick.tables.reading.spelling import MISSING, is_number, is_numeric_gap, parse_number
 from kerneltrick.tables.reading.table import Table
@@ -36,7 +36,7 @@ def _are_ordered(codes: Array, features: Iterable[Array]) -> bool | None:
     return bool(steps < between / 2) if used else None
 
 
-def _are_classes(values: Array, features: Callable[[], Iterable[Array]]) -> bool:
+def _are_classes(values: Array, features: Iterable[Array]) -> bool:
     """Whether numbers name classes: a few whole ones, or an evenly used count with no order."""
     is_known = ~np.isnan(values)
     distinct, codes, counts = np.unique(values[is_known], return_inverse=True, return_counts=True)
@@ -50,7 +50,7 @@ def _are_classes(values: Array, features: Callable[[], Iterable[Array]]) -> bool
     is_even = counts.min() >= max(_LEAST_EVEN_ROWS, counts.mean() / 3)
     if not (is_count and is_even and len(distinct) <= _MOST_NUMBERED_CLASSES):
         return False
-    are_ordered = _are_ordered(codes, (column[is_known] for column in features()))
+    are_ordered = _are_ordered(codes, (column[is_known] for column in features))
     return len(distinct) <= _PLAUSIBLE_CLASSES if are_ordered is None else not are_ordered
 
 
@@ -79,12 +79,13 @@ def target_of(
     position: int,
     task: str | None,
     keeps_gap_words: bool,
-    features: Callable[[], Iterable[Array]],
+    features: Iterable[Array],
 ) -> tuple[str, Column]:
     """The task and the target. `features` gives the other columns that hold numbers."""
     name = table.source.names[position]
     is_labels = task == "classification" or keeps_gap_words
-    column = None if is_labels else numeric(table, position, task == "regression")
+    read = numeric if task == "regression" else numeric_unless_text
+    column = None if is_labels else read(table, position)
     if column and column.kind == "date":
         raise ValueError(f"The target {name!r} holds dates. Give it as a number, such as days.")
     if column and (task or not _are_classes(column.values(table, position), features)):

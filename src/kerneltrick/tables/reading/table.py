@@ -28,6 +28,18 @@ class Numbers(NamedTuple):
     units: Array
 
 
+def _cells_of(column: Any) -> Array:
+    """A pandas column as numbers, or else as strings."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
+        return column.to_numpy()
+    # Spelling each distinct value once is far quicker, but lists and the like cannot be hashed.
+    if column.dtype != object:
+        with contextlib.suppress(NotImplementedError):
+            codes, distinct = column.factorize(use_na_sentinel=False)
+            return np.array(list(map(cell_text, distinct.tolist())), object)[codes]
+    return np.array(list(map(cell_text, column.tolist())), object)
+
+
 @dataclass
 class Table:
     source: Source
@@ -50,12 +62,7 @@ class Table:
         if not source.names:
             source.reading.header = not isinstance(frame.columns, pd.RangeIndex)
             source.name_columns(frame.columns)
-        cells = [
-            column.to_numpy()
-            if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf"
-            else np.array(list(map(cell_text, column.tolist())), object)
-            for _, column in frame.items()
-        ]
+        cells = [_cells_of(column) for _, column in frame.items()]
         return cls(source, cells, np.arange(len(frame)) + first_row)
 
     def at(self, rows: Array | slice) -> "Table":

@@ -63,17 +63,15 @@ def _separator(lines: list[str], source: Source) -> str:
         left = re.compile(rf"(?!{re.escape(separator)})([\t;|]|,(?! ))|\S  +\S")
         return sum(2 - any(left.search(c) and not is_number(c) for c in row) for row in rows)
 
-    best = max(_SEPARATORS, key=lambda each: merit(each) * (_SPACE_HANDICAP if each == " " else 1))
-    return best if merit(best) else ","
+    merits = {each: merit(each) * (_SPACE_HANDICAP if each == " " else 1) for each in _SEPARATORS}
+    return max(merits, key=merits.__getitem__) if any(merits.values()) else ","
 
 
 def _hides_rows(cells: list[str], separator: str) -> bool:
     """Whether a quoted cell has the separators that whole rows would have left in it."""
     for cell in cells:
-        count, expected = (
-            cell.count(separator),
-            len(re.findall(r"[\r\n]+", cell)) * (len(cells) - 1),
-        )
+        count = cell.count(separator)
+        expected = len(re.findall(r"[\r\n]+", cell)) * (len(cells) - 1)
         is_prose = count < _MANY_SEPARATORS and f"{separator} " in cell
         if expected and abs(count - expected) <= expected // 10 and not is_prose:
             return True

@@ -110,11 +110,9 @@ class Totals:
         return is_total
 
     def _unsummed(self, values: Array, labels: Array, tallies: Array) -> int | None:
-        """The first of some last rows, such as minima and counts, that a later total leaves out."""
-        last = range(len(values))[-_LAST_ROWS:]
-        self._found(values[: last[0]], labels[: last[0]], tallies)
-        for first, total in itertools.combinations(last, 2):
-            rows = [*range(last[0], first), total]
+        """The first of these rows, such as minima and counts, that a later total leaves out."""
+        for first, total in itertools.combinations(range(len(values)), 2):
+            rows = [*range(first), total]
             if labels[first] and self._found(values[rows], labels[rows], tallies.copy())[-1]:
                 return first
         return None
@@ -128,12 +126,16 @@ class Totals:
             self._least_rows = 2
             if self._found(values, no_labels, self._nothing.copy()).sum() < _SERIES:
                 self._least_rows = _LEAST_ROWS
-        labels, before = _labels(table) if is_last else no_labels, self._tallies.copy()
-        is_total, unclear = self._found(values, labels, self._tallies), None
-        if is_last and is_total[-_LAST_ROWS:].any():
+        labels = _labels(table) if is_last else no_labels
+        end = max(0, len(values) - _LAST_ROWS)
+        above = self._found(values[:end], labels[:end], self._tallies)
+        before_end = self._tallies.copy()
+        is_total = np.append(above, self._found(values[end:], labels[end:], self._tallies))
+        unclear = None
+        if is_last and is_total[end:].any():
             unclear = None if is_total[-1] else np.flatnonzero(is_total)[-1] + 1
-        elif labels.any():
-            unclear = self._unsummed(values, labels, before)
+        elif (first := self._unsummed(values[end:], labels[end:], before_end)) is not None:
+            unclear = end + first
         if unclear is not None:
             row = table.rows[unclear]
             raise ValueError(
