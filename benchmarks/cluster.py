@@ -15,7 +15,7 @@ import kerneltrick.dask
 from benchmarks.contestants import best_time
 from benchmarks.scenarios import classes
 from benchmarks.suite import describe_machine
-from kerneltrick.dask import cluster
+from kerneltrick._core.backends.dask import cluster
 
 BYTES_PER_SECOND, LATENCY = 1.25e9, 2e-4
 """A 10 Gbit/s link to the driver, and what it adds to a round trip."""

@@ -16,7 +16,7 @@ import psutil
 from scipy import sparse
 
 from benchmarks.cases import Case
-from benchmarks.optimality import kkt_violation
+from tests.oracles.optimality import kkt_violation
 
 OURS = "kerneltrick"
 PEERS = {"scikit-learn": "sklearn.svm", "intelex": "sklearnex.svm"}

@@ -15,8 +15,8 @@ from benchmarks.contestants import best_time
 from benchmarks.scenarios import classes
 from benchmarks.suite import describe_machine
 from kerneltrick import SVC
-from kerneltrick.cuda import device as devices
-from kerneltrick.cuda.gram import device_gram
+from kerneltrick._core.backends.cuda import device as devices
+from kerneltrick._core.backends.cuda.gram import device_gram
 from kerneltrick.kernels import Gaussian
 
 
@@ -48,7 +48,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
     parser.add_argument("--stand-in", action="store_true")
     if is_small := parser.parse_args().stand_in:
-        from tests.devices import numpy_device
+        from tests.support.devices import numpy_device
 
         devices.open_device = numpy_device
     device = devices.open_device(None)

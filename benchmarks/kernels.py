@@ -11,10 +11,10 @@ from sklearn.metrics import pairwise
 from sklearn.preprocessing import normalize
 
 from benchmarks.contestants import best_time
-from benchmarks.optimality import kkt_violation
 from benchmarks.scenarios import classes
 from benchmarks.suite import describe_machine
 from kerneltrick import SVC, kernels
+from tests.oracles.optimality import kkt_violation
 
 ROWS = 10_000
 

@@ -16,9 +16,9 @@ from sklearn.preprocessing import scale
 
 import kerneltrick
 from benchmarks.contestants import best_time, peak_megabytes
-from benchmarks.optimality import kkt_violation
 from benchmarks.suite import describe_machine
-from kerneltrick.gram.tiled import TiledGram
+from kerneltrick._core.gram.tiles.gram import TiledGram
+from tests.oracles.optimality import kkt_violation
 
 ESTIMATORS = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
 

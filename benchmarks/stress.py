@@ -13,8 +13,8 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 import kerneltrick
-from benchmarks.optimality import kkt_violation
 from kerneltrick import kernels
+from tests.oracles.optimality import kkt_violation
 
 ESTIMATORS = ["SVC", "SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
 KERNELS = ["rbf"] * 5 + ["linear", "poly", "sigmoid", "precomputed", "object"]

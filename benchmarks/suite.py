@@ -19,7 +19,7 @@ COLUMNS = (
 
 
 def describe_machine() -> str:
-    from kerneltrick.runtime import simd, threads
+    from kerneltrick._core.runtime import simd, threads
 
     packages = [OURS, "numba", "numpy", "scikit-learn"]
     packages += ["scikit-learn-intelex"] * bool(importlib.util.find_spec("sklearnex"))

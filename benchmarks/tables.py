@@ -18,8 +18,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.commands import output_of
-from kerneltrick.tables.reading.files import read_table
-from kerneltrick.tables.reading.source import Reading, Source
+from kerneltrick.tables._reading.files import read_table
+from kerneltrick.tables._reading.source import Reading, Source
 
 COMMAND = Path(sys.executable).with_name("kerneltrick")
 WORDS = {

@@ -8,7 +8,7 @@ from docstring_parser.common import DocstringExample
 
 import kerneltrick
 import kerneltrick.dask
-from kerneltrick.tables.model import TableModel
+from kerneltrick.tables._model import TableModel
 
 PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """\

@@ -5,20 +5,20 @@
 
 from typing import TYPE_CHECKING
 
-from kerneltrick.runtime.lazy import lazy_names
+from kerneltrick._core.runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
     from sklearn.svm import LinearSVC, LinearSVR, l1_min_c
 
     from kerneltrick import io, kernels, plot
-    from kerneltrick.estimators.classifiers import SVC, NuSVC
-    from kerneltrick.estimators.diagnosis import SolveReport
-    from kerneltrick.estimators.outliers import OneClassSVM
-    from kerneltrick.estimators.regressors import SVR, NuSVR
-    from kerneltrick.io.models import load, save
-    from kerneltrick.io.onnx import to_onnx
+    from kerneltrick.io._model_file import load, save
+    from kerneltrick.io._onnx.export import to_onnx
     from kerneltrick.kernels import check_kernel
-    from kerneltrick.tuning.searches import SVCCV, SVRCV
+    from kerneltrick.svm._classifiers import SVC, NuSVC
+    from kerneltrick.svm._diagnosis import SolveReport
+    from kerneltrick.svm._outliers import OneClassSVM
+    from kerneltrick.svm._regressors import SVR, NuSVR
+    from kerneltrick.svm._search.estimators import SVCCV, SVRCV
 
 __version__ = "0.1.0"
 __all__ = [
@@ -43,18 +43,18 @@ __all__ = [
 ]
 
 _HOMES = {
-    "SVC": "kerneltrick.estimators.classifiers",
-    "NuSVC": "kerneltrick.estimators.classifiers",
-    "SVR": "kerneltrick.estimators.regressors",
-    "NuSVR": "kerneltrick.estimators.regressors",
-    "OneClassSVM": "kerneltrick.estimators.outliers",
-    "SolveReport": "kerneltrick.estimators.diagnosis",
-    "SVCCV": "kerneltrick.tuning.searches",
-    "SVRCV": "kerneltrick.tuning.searches",
+    "SVC": "kerneltrick.svm._classifiers",
+    "NuSVC": "kerneltrick.svm._classifiers",
+    "SVR": "kerneltrick.svm._regressors",
+    "NuSVR": "kerneltrick.svm._regressors",
+    "OneClassSVM": "kerneltrick.svm._outliers",
+    "SolveReport": "kerneltrick.svm._diagnosis",
+    "SVCCV": "kerneltrick.svm._search.estimators",
+    "SVRCV": "kerneltrick.svm._search.estimators",
     "check_kernel": "kerneltrick.kernels",
-    "load": "kerneltrick.io.models",
-    "save": "kerneltrick.io.models",
-    "to_onnx": "kerneltrick.io.onnx",
+    "load": "kerneltrick.io._model_file",
+    "save": "kerneltrick.io._model_file",
+    "to_onnx": "kerneltrick.io._onnx.export",
     "io": ".io",
     "kernels": ".kernels",
     "plot": ".plot",

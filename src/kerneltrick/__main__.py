@@ -1,3 +1,3 @@
-from kerneltrick.cli.main import main
+from kerneltrick._cli.main import main
 
 main()

@@ -2,13 +2,17 @@
 
 from typing import TYPE_CHECKING
 
-from kerneltrick.runtime.lazy import lazy_names
+from kerneltrick._core.runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from kerneltrick.io.libsvm_data import read_libsvm, write_libsvm
-    from kerneltrick.io.libsvm_models import read_libsvm_model, write_libsvm_model
+    from kerneltrick.io._libsvm_data import read_libsvm, write_libsvm
+    from kerneltrick.io._libsvm_estimators import read_libsvm_model, write_libsvm_model
 
 __all__ = ["read_libsvm", "read_libsvm_model", "write_libsvm", "write_libsvm_model"]
-__getattr__ = lazy_names(
-    __name__, {name: ".libsvm_models" if "model" in name else ".libsvm_data" for name in __all__}
-)
+_HOMES = {
+    "read_libsvm": "._libsvm_data",
+    "write_libsvm": "._libsvm_data",
+    "read_libsvm_model": "._libsvm_estimators",
+    "write_libsvm_model": "._libsvm_estimators",
+}
+__getattr__ = lazy_names(__name__, _HOMES)

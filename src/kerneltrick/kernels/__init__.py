@@ -5,13 +5,19 @@ formula. The formula is written once: NumPy evaluates it for `k(X, Z)`, and the 
 it into vector instructions.
 """
 
-from kerneltrick.kernels.algebra import Constant, On, Product, Sum
-from kerneltrick.kernels.base import Kernel
-from kerneltrick.kernels.checks import check_kernel
-from kerneltrick.kernels.counts import ChiSquared, Cosine, HistogramIntersection, Spectrum, Tanimoto
-from kerneltrick.kernels.custom import of_distance, of_inner_product, of_rows
-from kerneltrick.kernels.radial import Laplacian, Matern, RationalQuadratic
-from kerneltrick.kernels.standard import Gaussian, Linear, Polynomial, Sigmoid
+from kerneltrick.kernels._algebra import Constant, On, Product, Sum
+from kerneltrick.kernels._base import Kernel
+from kerneltrick.kernels._checks import check_kernel
+from kerneltrick.kernels._counts import (
+    ChiSquared,
+    Cosine,
+    HistogramIntersection,
+    Spectrum,
+    Tanimoto,
+)
+from kerneltrick.kernels._custom import of_distance, of_inner_product, of_rows
+from kerneltrick.kernels._radial import Laplacian, Matern, RationalQuadratic
+from kerneltrick.kernels._standard import Gaussian, Linear, Polynomial, Sigmoid
 
 __all__ = [
     "ChiSquared",

@@ -1,0 +1,1 @@
+"""The numerical core. Nothing here is public, and nothing here imports scikit-learn."""

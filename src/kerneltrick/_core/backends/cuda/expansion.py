@@ -1,0 +1,62 @@
+"""A fitted model's sums of kernel values, on a device and in float64."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kerneltrick._core.backends.cuda import device as devices
+from kerneltrick._core.backends.cuda.gram import TILE_SOURCES, check_supported, device_gram
+from kerneltrick._core.gram.base import Terms
+from kerneltrick._core.model.expansions import AnyKernel
+from kerneltrick._core.model.expansions.base import Expansion, rows_at
+from kerneltrick._core.model.expansions.linear import primal_weights
+from kerneltrick._core.runtime.arrays import Array, Matrix, spans
+from kerneltrick.kernels import Kernel, Linear
+
+
+class DeviceExpansion(Expansion):
+    is_thread_safe = False
+    cycles_per_row = 1.0
+
+    def __init__(
+        self, device: devices.Device, kernel: Kernel, vectors: Matrix, terms: Terms
+    ) -> None:
+        self._device, self._count, self._tiles = device, terms.sums, []
+        self.block_rows = 2**16
+        if not vectors.shape[0]:
+            return
+        coef = terms.matrix(vectors.shape[0]).tocsc()
+        if isinstance(kernel, Linear):
+            vectors, coef = (
+                primal_weights(vectors, terms),
+                sparse.eye_array(terms.sums, format="csc"),
+            )
+        self._gram = device_gram(device, kernel, vectors)
+        for span in spans(vectors.shape[0], TILE_SOURCES):
+            # Vectors come class by class, so a tile has terms in few of the sums.
+            used = np.unique(coef[:, span].indices)
+            placed = self._gram.place(np.arange(span.start, span.stop))
+            self._tiles.append((placed, used, device.put(coef[:, span].tocsr()[used].toarray())))
+        height = max(min(vectors.shape[0], TILE_SOURCES), self._gram.width, terms.sums)
+        self.block_rows = max(1, device.tile_values // height)
+
+    def sums(self, Z: Any, rows: slice | Array) -> Array:
+        Z = Z[rows, :] if self._device.holds(Z) else rows_at(Z, rows)
+        out = np.zeros((self._count, Z.shape[0]))
+        z = self._gram.place_new(Z) if self._tiles else []
+        for x, used, coef in self._tiles:
+            out[used] += self._device.to_host(coef @ self._gram.tile(x, z))
+        return out
+
+
+@dataclass(frozen=True)
+class DeviceExpander:
+    megabytes: float | None
+
+    def __call__(
+        self, kernel: AnyKernel, vectors: Any, support: Array, terms: Terms, threads: int
+    ) -> Expansion:
+        device = devices.open_device(self.megabytes)
+        return DeviceExpansion(device, check_supported(kernel), vectors, terms)

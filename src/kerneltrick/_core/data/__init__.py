@@ -1,0 +1,1 @@
+"""Training data: its rows, which of them are equal, their statistics, and their folds."""

@@ -1,0 +1,1 @@
+"""LIBSVM's text: data files, model files and the ranges of `svm-scale`."""

@@ -1,0 +1,246 @@
+"""Compiled drivers that cover a block or a product with tiles; see `microkernels`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kerneltrick._core.gram.base import Terms
+from kerneltrick._core.gram.rounding import CHUNK, FEATURE_BLOCK, REPAIRED_SHARE
+from kerneltrick._core.gram.rows import Rows
+from kerneltrick._core.gram.tiles.microkernels import PANEL_BYTES, add_terms, set_flag
+from kerneltrick._core.gram.tiles.neighbourhoods import Neighbours, nearby
+from kerneltrick._core.runtime.arrays import CACHE_LINE, Array
+from kerneltrick._core.runtime.jit import helper, jit
+from kerneltrick._core.runtime.simd import REGISTER_BYTES, call
+from kerneltrick._core.runtime.vectors import add_scaled, copy, fill
+
+
+class Points(NamedTuple):
+    """Rows in a tile's precision, with their norms."""
+
+    rows: Rows
+    norms: Array
+    is_binary: bool
+
+
+class Plan(NamedTuple):
+    """The generated loops for one kernel, layout and precision."""
+
+    metric: int
+    formula: int
+    numbers: Array
+    strip: int
+    is_binary: bool
+    repairs: bool
+    """Whether to recompute sparse distances that cancellation has spoiled."""
+
+
+@helper
+def zeros_like(model: Array, size: int) -> Array:
+    """Zeros of `model`'s type that start on a cache line."""
+    raw = np.empty(size + CACHE_LINE, model.dtype)
+    fill(raw, 0, 0.0, len(raw))
+    return raw[-np.int64(raw.ctypes.data) % CACHE_LINE // raw.itemsize :]
+
+
+@helper
+def _workspace(points: Points, targets: Array) -> tuple[Array, Array, Array, Array]:
+    """The tile, the panel, its norms, and each column's row in a sparse panel (0 if all zero)."""
+    rows, lanes = points.rows, PANEL_BYTES // points.norms.itemsize
+    depth = rows.width
+    if rows.is_sparse:
+        depth = entries = 0
+        for t in range(len(targets)):  # The most entries in any run of `lanes` targets.
+            entries += rows.starts[targets[t] + 1] - rows.starts[targets[t]]
+            if t >= lanes:
+                entries -= rows.starts[targets[t - lanes] + 1] - rows.starts[targets[t - lanes]]
+            depth = max(depth, min(entries, rows.width) + 1)
+    slots = np.empty(rows.width if rows.is_sparse else 0, np.int32)
+    fill(slots, 0, 0, len(slots))
+    tile = zeros_like(points.norms, (CHUNK + 1) * lanes)
+    widest = _next_panel(tile, targets, 0)[1]
+    return tile, zeros_like(tile, depth * widest + 1), zeros_like(tile, lanes), slots
+
+
+@helper
+def _next_panel(tile: Array, targets: Array, at: int) -> tuple[Array, int]:
+    """The targets in the panel that starts `at`, and its width."""
+    narrow, width = REGISTER_BYTES // tile.itemsize, PANEL_BYTES // tile.itemsize
+    if len(targets) - at <= width // 2 + narrow:
+        width = narrow if len(targets) - at <= narrow else width // 2
+    return targets[at : at + width], width
+
+
+@helper
+def _pack_dense(rows: Rows, members: Array, strip: int, panel: Array) -> None:
+    # A block of features at a time, so that its part of the panel stays in the first-level cache.
+    for first in range(0, rows.width, FEATURE_BLOCK):
+        for lane in range(len(members)):
+            start = rows.starts[members[lane]]
+            at = (lane & -strip) * rows.width + (lane & (strip - 1))
+            for k in range(first, min(first + FEATURE_BLOCK, rows.width)):
+                panel[np.uint64(at + k * strip)] = rows.values[np.uint64(start + k)]
+
+
+@helper
+def _pack(
+    plan: Plan, points: Points, members: Array, width: int, panel: Array, norms: Array, slots: Array
+) -> None:
+    rows, used = points.rows, 0
+    for lane in range(len(members)):
+        norms[lane] = points.norms[members[lane]]
+    if not rows.is_sparse:
+        _pack_dense(rows, members, min(width, plan.strip), panel)
+        return
+    for lane in range(len(members)):
+        start, stop = rows.starts[members[lane]], rows.starts[members[lane] + 1]
+        for entry in range(np.uint64(start), np.uint64(stop)):
+            column = np.uint64(rows.columns[entry])
+            used += slots[column] == 0
+            slot = slots[column] = slots[column] if slots[column] else used
+            if plan.is_binary:
+                set_flag(panel, slot * width + lane)
+            else:
+                panel[np.uint64(slot * width + lane)] = rows.values[entry]
+
+
+@helper
+def _unpack(plan: Plan, rows: Rows, members: Array, width: int, panel: Array, slots: Array) -> None:
+    """Return a sparse panel to all zeros."""
+    if rows.is_sparse:
+        used = 0
+        for member in members:
+            for entry in range(np.uint64(rows.starts[member]), np.uint64(rows.starts[member + 1])):
+                column = np.uint64(rows.columns[entry])
+                used = max(used, slots[column])
+                slots[column] = 0
+        fill(panel, 0, 0.0, (used + 1) * width // (panel.itemsize if plan.is_binary else 1) + 1)
+
+
+@helper
+def _sparse_distance(x: Rows, i: int, z: Rows, j: int) -> float:
+    a, b, total = x.starts[i], z.starts[j], 0.0
+    while a < x.starts[i + 1] or b < z.starts[j + 1]:
+        left = x.columns[a] if a < x.starts[i + 1] else x.width
+        right = z.columns[b] if b < z.starts[j + 1] else x.width
+        difference = (x.values[a] if left <= right else 0) - (z.values[b] if right <= left else 0)
+        total += difference * difference
+        a, b = a + (left <= right), b + (right <= left)
+    return total
+
+
+@helper
+def _fill_tile(
+    plan: Plan,
+    x: Points,
+    chunk: Array,
+    z: Points,
+    members: Array,
+    width: int,
+    workspace: tuple[Array, Array, Array, Array],
+) -> None:
+    tile, panel, norms, slots = workspace
+    rows = x.rows
+    # fmt: off
+    call(plan.metric, tile, width, x.norms, norms, rows.values, rows.columns, rows.starts, slots,
+         rows.width, chunk, len(chunk), panel)
+    # fmt: on
+    if plan.repairs:
+        for i in range(len(chunk)):
+            for lane in range(len(members)):
+                if tile[i * width + lane] < REPAIRED_SHARE * (x.norms[chunk[i]] + norms[lane]):
+                    tile[i * width + lane] = _sparse_distance(rows, chunk[i], z.rows, members[lane])
+    call(plan.formula, tile, len(chunk) * width, plan.numbers)
+
+
+@jit
+def product(
+    plan: Plan,
+    x: Points,
+    sources: Array,
+    terms: Terms,
+    z: Points,
+    targets: Array,
+    near: Neighbours,
+    out: Array,
+    first: int,
+) -> None:
+    """Add each sum at `targets[t]` to `out[0, :, first + t]`, and magnitudes to `out[1]`."""
+    workspace = tile, panel, norms, slots = _workspace(z, targets)
+    offsets, positions, coef = terms
+    count, lanes = len(offsets) - 1, PANEL_BYTES // tile.itemsize
+    sums, magnitudes = np.empty(count * lanes), np.empty(count * lanes)
+    cursors, kept, kept_coef = np.empty(count, np.int64), sources, coef
+    if len(near.source_cell):
+        kept, kept_coef = np.empty(len(sources), np.int64), zeros_like(coef, len(sources))
+    at = 0
+    while at < len(targets):
+        members, width = _next_panel(tile, targets, at)
+        _pack(plan, z, members, width, panel, norms, slots)
+        fill(sums, 0, 0.0, len(sums))
+        fill(magnitudes, 0, 0.0, len(sums))
+        copy(cursors, 0, offsets, 0, count)
+        used = len(sources)
+        if len(near.source_cell):
+            used = nearby(near, members, sources, coef, kept, kept_coef)
+        for origin in range(0, used, CHUNK):
+            chunk = kept[origin : min(origin + CHUNK, used)]
+            _fill_tile(plan, x, chunk, z, members, width, workspace)
+            for s in range(count):
+                start = stop = cursors[s]
+                if count == 1 and len(coef) == len(sources):
+                    stop = start + len(chunk)
+                else:
+                    while stop < offsets[s + 1] and positions[stop] < origin + CHUNK:
+                        stop += 1
+                if stop > start:
+                    # fmt: off
+                    add_terms(tile, width, origin, positions, kept_coef, start, stop, sums,
+                              magnitudes, s * lanes)
+                    # fmt: on
+                    cursors[s] = stop
+        for s in range(count):
+            place = s * out.shape[2] + first + at
+            add_scaled(out, place, 1.0, sums, s * lanes, len(members))
+            add_scaled(out, place + count * out.shape[2], 1.0, magnitudes, s * lanes, len(members))
+        _unpack(plan, z.rows, members, width, panel, slots)
+        at += width
+
+
+@jit
+def blocks(
+    plan: Plan,
+    x: Points,
+    z: Points,
+    sources: Array,
+    places: Array,
+    targets: Array,
+    segments: Array,
+    out: Array,
+    direct: bool,
+    transposed: bool,
+) -> None:
+    """Compute blocks of K[sources, targets] into the flat `out`.
+
+    Each row of `segments` is a block: a range of sources, a range of targets, and a `base`. Value
+    (i, t) is written `direct` to `places[i] + t - base`, or `transposed` to `places[t] + i - base`.
+    With both, the sources are the targets, and only one triangle is computed.
+    """
+    workspace = tile, panel, norms, slots = _workspace(z, targets)
+    for b in range(len(segments)):
+        first, last, at, stop = segments[b, 0], segments[b, 1], segments[b, 2], segments[b, 3]
+        base = segments[b, 4]
+        while at < stop:
+            members, width = _next_panel(tile, targets[:stop], at)
+            _pack(plan, z, members, width, panel, norms, slots)
+            for origin in range(at if direct and transposed else first, last, CHUNK):
+                chunk = sources[origin : min(origin + CHUNK, last)]
+                _fill_tile(plan, x, chunk, z, members, width, workspace)
+                for i in range(len(chunk) if direct else 0):
+                    copy(out, places[origin + i] + at - base, tile, i * width, len(members))
+                for lane in range(len(members) if transposed else 0):
+                    place = places[at + lane] + origin - base
+                    for i in range(len(chunk)):
+                        out[np.uint64(place + i)] = tile[np.uint64(i * width + lane)]
+            _unpack(plan, z.rows, members, width, panel, slots)
+            at += width

@@ -1,0 +1,199 @@
+"""The innermost loops, generated for the target processor, the precision and the kernel.
+
+A *panel* holds a few target rows, feature by feature, so that each vector lane is one target.
+Source rows stream past it, a *chunk* at a time. A tile is the chunk × panel block of kernel values:
+a metric loop fills it, the kernel's formula maps it in place, and it is summed or copied out while
+it is still in the first-level cache. A panel is `PANEL_BYTES` wide or, for the last few targets,
+half of that or one register.
+"""
+
+import enum
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import kerneltrick._core.runtime.elementary  # noqa: F401
+from kerneltrick._core.gram.rounding import FEATURE_BLOCK, TERM_GROUP
+from kerneltrick._core.runtime.simd import (
+    REGISTER_BYTES,
+    REGISTERS,
+    Variable,
+    cases,
+    fma,
+    inlined,
+    native,
+    steps,
+)
+from kerneltrick.kernels._metrics import Metric
+
+PANEL_BYTES = min(256, 8 * REGISTER_BYTES)
+# Six sources by this many registers of targets use three quarters of the register file.
+_TILE_ROWS = 6
+_TILE_REGISTERS = REGISTERS // 8
+_STREAM_REGISTERS = 4
+
+
+class Method(enum.Enum):
+    """How a squared distance is computed. Any other metric says how itself."""
+
+    EXPANSION = enum.auto()
+    """‖x‖² + ‖z‖² - 2 x·z: as cheap as a product, but it cancels when the norms are large."""
+    DIFFERENCE = enum.auto()
+    """Σ (x - z)², for dense rows."""
+
+
+def _with_term(method: Method | Metric, total: Any, x: Any, z: Any) -> Any:
+    if isinstance(method, Metric) and method.term:
+        return total + method.term(z.like(x), z)
+    return fma(z - x, z - x, total) if method is Method.DIFFERENCE else fma(z, x, total)
+
+
+def _counts_zeros(method: Method | Metric) -> bool:
+    return isinstance(method, Metric) and method.is_distance
+
+
+def _dense(
+    method: Method | Metric, tile: Any, width: int, *arguments: Any, in_blocks: bool = False
+) -> None:
+    values, _, starts, _, features, sources, count, panel, finish = arguments
+    lanes = min(width, _TILE_REGISTERS * tile.lanes)
+
+    def sums_over(rows: list[Any], lane: Any, start: Any, stop: Any) -> list[Any]:
+        sums = [Variable(tile.constant(0, lanes)) for _ in rows]
+        for k in steps(start, stop):
+            z = panel.load(lane * features + k * lanes, lanes)
+            for row, total in zip(rows, sums, strict=True):
+                total.value = _with_term(method, total.value, row[k], z)
+        return [total.value for total in sums]
+
+    for first in steps(0, count, _TILE_ROWS):
+        members = [sources[np.minimum(first + i, count - 1)] for i in range(_TILE_ROWS)]
+        rows = [values + starts[member] for member in members]
+        for lane in steps(0, count.like(width), lanes):
+            places = [(first + i) * width + lane for i in range(_TILE_ROWS)]
+            if in_blocks:  # No registers are left, so the blocks are added up in the tile.
+                for place in places:
+                    tile[place] = tile.constant(0, lanes)
+                for start in steps(0, features, FEATURE_BLOCK):
+                    parts = sums_over(
+                        rows, lane, start, np.minimum(start + FEATURE_BLOCK, features)
+                    )
+                    for place, part in zip(places, parts, strict=True):
+                        tile[place] = tile.load(place, lanes) + part
+                totals = [tile.load(place, lanes) for place in places]
+            else:
+                totals = sums_over(rows, lane, 0, features)
+            for place, member, total in zip(places, members, totals, strict=True):
+                tile[place] = finish(total, member, lane)
+
+
+def _sparse(method: Method | Metric, tile: Any, width: int, *arguments: Any) -> None:
+    values, columns, starts, slots, _, sources, count, panel, finish = arguments
+    for i in steps(0, count):
+        member = sources[i]
+        total = Variable(tile.constant(0, width))
+        for entry in steps(starts[member], starts[member + 1]):
+            z = panel.load(slots[columns[entry]].widened() * width, width)
+            total.value = _with_term(method, total.value, values[entry], z)
+            if _counts_zeros(method):  # The panel's norm will stand in for every term at zero.
+                total.value -= abs(z)
+        tile[i * width] = finish(total.value, member, 0)
+
+
+def _binary(method: Method | Metric, tile: Any, width: int, *arguments: Any) -> None:
+    _, columns, starts, slots, _, sources, count, panel, finish = arguments
+    flags = panel.as_bytes()
+    for i in steps(0, count):
+        member = sources[i]
+        total = Variable(flags.constant(0, width))
+        for entry in steps(starts[member], starts[member + 1]):
+            total.value += flags.load(slots[columns[entry]].widened() * width, width)
+        tile[i * width] = finish(total.value.counted(tile), member, 0)
+
+
+@inlined
+def set_flag(panel: Any, at: Any) -> None:
+    flags = panel.as_bytes()
+    flags[at] = flags.constant(1, 0)
+
+
+class Layout(enum.Enum):
+    DENSE = enum.member(_dense)
+    WIDE = enum.member(functools.partial(_dense, in_blocks=True))
+    """Dense rows of so many features that each sum is taken in blocks, to keep its error small."""
+    SPARSE = enum.member(_sparse)
+    """Sums run straight through a row. Blocks of its entries would make K[i, j] ≠ K[j, i]."""
+    BINARY = enum.member(_binary)
+    """Sparse rows of at most 255 ones. A panel has a byte per lane, and inner products count."""
+
+
+def strip_width(dtype: Any) -> int:
+    """A dense panel is stored as strips of this many lanes, each feature by feature."""
+    return _TILE_REGISTERS * REGISTER_BYTES // np.dtype(dtype).itemsize
+
+
+@functools.cache
+def metric_loop(dtype: Any, layout: Layout, method: Method | Metric) -> int:
+    """The address of the function that fills a tile with metric values."""
+
+    def trace(tile: Any, width: Any, norms: Any, panel_norms: Any, *arguments: Any) -> None:
+        def finish(total: Any, member: Any, lane: Any) -> Any:
+            own = panel_norms.load(lane, total.lanes)
+            if method is Method.EXPANSION:
+                return fma(total, -2, own + norms[member])
+            if isinstance(method, Metric) and method.finish:
+                return method.finish(total, own + norms[member])
+            return total + own if layout is Layout.SPARSE and _counts_zeros(method) else total
+
+        full = PANEL_BYTES // tile.itemsize
+        for known in cases(width, sorted({tile.lanes, full // 2, full})):
+            layout.value(method, tile, known, *arguments, finish)
+
+    rows = [dtype, np.int32, np.int64, np.int32, int]
+    return native(trace, [dtype, int, dtype, dtype, *rows, np.int64, int, dtype])
+
+
+@functools.cache
+def formula_loop(dtype: Any, function: Callable[..., Any], constants: Any, count: int) -> int:
+    """The address of the function that maps a tile in place, by a formula of `count` numbers."""
+
+    def trace(tile: Any, size: Any, numbers: Any) -> None:
+        lanes = _STREAM_REGISTERS * tile.lanes
+        parameters = [*constants, *(numbers[i] for i in range(count))]
+        for at in steps(0, size, lanes):
+            tile[at] = function(tile.load(at, lanes), *parameters)
+
+    return native(trace, [dtype, int, dtype])
+
+
+@inlined
+def add_terms(
+    tile: Any,
+    width: Any,
+    origin: Any,
+    positions: Any,
+    coef: Any,
+    first: Any,
+    last: Any,
+    sums: Any,
+    magnitudes: Any,
+    at: Any,
+) -> None:
+    """Add terms `first:last`, whose positions count from the tile's `origin`, to float64 totals.
+
+    It covers whole multiples of four registers, whatever the width.
+    """
+    lanes = _STREAM_REGISTERS * tile.lanes
+    for lane in steps(0, width, lanes):
+        total, magnitude = Variable(tile.constant(0, lanes)), Variable(tile.constant(0, lanes))
+        for group in steps(first, last, TERM_GROUP):
+            subtotal = Variable(tile.constant(0, lanes))
+            for term in steps(group, np.minimum(group + TERM_GROUP, last)):
+                values = tile.load((positions[term] - origin) * width + lane, lanes)
+                subtotal.value = fma(values, coef[term], subtotal.value)
+                magnitude.value = fma(abs(values), abs(coef[term]), magnitude.value)
+            total.value += subtotal.value
+        for out, part in ((sums, total), (magnitudes, magnitude)):
+            out[at + lane] = out.load(at + lane, lanes) + part.value.widened()

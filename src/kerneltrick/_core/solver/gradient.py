@@ -1,0 +1,195 @@
+"""Kβ at every row of one problem, kept lazily and with a bound on its error.
+
+A row is *awake* if its value follows every change of β. The others sleep in groups, each of which
+remembers the coefficients that it last saw, and catches up once, on the net change.
+"""
+
+from __future__ import annotations
+
+import copy
+from typing import NamedTuple
+
+import numpy as np
+
+from kerneltrick._core.gram.base import FLOAT32, Gram
+from kerneltrick._core.gram.rounding import CHUNK_ERROR, SECOND_ORDER, UNDERFLOW, UNIT
+from kerneltrick._core.runtime.arrays import Array, nonzeros, spans
+
+_COEFFICIENT_ROUNDINGS = 2
+"""A coefficient may be a sum or a difference, and the model may hold it rescaled."""
+_MOST_PIECES = 4096
+
+
+class _Sleepers(NamedTuple):
+    points: Array
+    coef: Array
+
+
+class _Check(NamedTuple):
+    coef: Array
+    points: Array
+    results: Array
+    """The points' values, errors and magnitudes."""
+
+
+class Gradient:
+    """`values` is Kβ and `error` bounds its rounding error, by *point*: position in `rows`.
+
+    Coefficients go by point too, so they add up the variables that share a row.
+    """
+
+    def __init__(self, rows: Array, exact: Gram, working: Gram, threads: int) -> None:
+        self.rows, self.exact, self.threads = rows, exact, threads
+        self.lengths = exact.lengths(rows)
+        self.kernel_values = 0
+        self.restart(working)
+
+    def fork(self) -> Gradient:
+        other = copy.copy(self)
+        other.values, other.error = self.values.copy(), self.error.copy()
+        other._sleeping, other.kernel_values = list(self._sleeping), 0
+        return other
+
+    def restart(self, working: Gram) -> None:
+        """Forget all values, and work from now on with another matrix."""
+        count = len(self.rows)
+        self.working, self.values, self.error = working, np.zeros(count), np.zeros(count)
+        self._sleeping = [_Sleepers(np.arange(count), np.zeros(count))]
+        self._checked: _Check | None = None
+        if working.dtype == FLOAT32:
+            relative, absolute = working.rounding_error(self.rows)
+            relative = np.broadcast_to(relative + CHUNK_ERROR, count)
+            self._rough_bound = relative, absolute * self.lengths
+
+    def _error(self, gram: Gram, points: Array, magnitude: Array, mass: float, depth: int) -> Array:
+        """Of a product whose terms each pass through at most `depth` float64 roundings."""
+        summing = SECOND_ORDER * depth * UNIT[8]
+        if gram.dtype != FLOAT32:  # The worst bound of any row is small enough, and far quicker.
+            return gram.rounding_error().of_sum(magnitude, mass, self.lengths[points], summing)
+        relative, absolute = self._rough_bound
+        return (relative[points] + summing) * magnitude + absolute[points] * mass + UNDERFLOW
+
+    def _sums(self, gram: Gram, moved: Array, coef: Array, points: Array) -> Array:
+        """Σ coef × K over the `moved` points, and its magnitude, at some points."""
+        out = np.zeros((2, len(points)))
+        if len(moved) and len(points):
+            gram.add_product(self.rows[moved], coef, self.rows[points], out, self.threads)
+            self.kernel_values += len(moved) * len(points)
+        return out
+
+    def _product(self, gram: Gram, change: Array, points: Array) -> tuple[Array, ...]:
+        """K × change at some points, its error and its magnitude."""
+        moved = nonzeros(change)
+        if not (len(moved) and len(points)):
+            return tuple(np.zeros((3, len(points))))
+        values, magnitude = self._sums(gram, moved, change[moved], points)
+        mass = (abs(change[moved]) * self.lengths[moved]).sum()
+        # In whatever order n terms are added, none passes through more than n roundings.
+        error = self._error(gram, points, magnitude, mass, len(moved) + _COEFFICIENT_ROUNDINGS)
+        return values, error, magnitude
+
+    def _compensated_product(self, coef: Array, points: Array, terms: int) -> tuple[Array, ...]:
+        """`_product` in float64, with an error that does not grow with the number of sources.
+
+        It takes so many `terms` at a time, and adds the pieces by Knuth's two-sum, which recovers
+        what each addition loses.
+        """
+        moved = nonzeros(coef)
+        terms = min(len(moved), max(terms, 1 + len(moved) // _MOST_PIECES))
+        total, lost, magnitude = np.zeros((3, len(points)))
+        for span in spans(len(moved), terms):
+            piece, size = self._sums(self.exact, moved[span], coef[moved[span]], points)
+            before, total = total, total + piece
+            taken = total - before
+            lost += (before - (total - taken)) + (piece - taken)
+            magnitude += size
+        mass, bound = (abs(coef) * self.lengths).sum(), self.exact.rounding_error(self.rows[points])
+        summing = SECOND_ORDER * (terms + _COEFFICIENT_ROUNDINGS) * UNIT[8]
+        error = bound.of_sum(magnitude, mass, self.lengths[points], summing)
+        return total + lost, error + UNIT[8] * abs(total), magnitude
+
+    def follow(self, points: Array, sums: Array, mass: float, terms: int) -> None:
+        """Take over the values at some points, to which so many `terms` have been added."""
+        values, magnitude = sums
+        self.error[points] += self._error(self.working, points, magnitude, mass, terms + 1)
+        self.error[points] += terms * UNIT[8] * abs(self.values[points])
+        self.values[points] = values
+
+    def put_to_sleep(self, points: Array, coef: Array) -> None:
+        if len(points):
+            self._sleeping.append(_Sleepers(points, coef))
+
+    def is_all_awake(self) -> bool:
+        return not self._sleeping
+
+    def asleep(self) -> Array:
+        mask = np.zeros(len(self.rows), bool)
+        for group in self._sleeping:
+            mask[group.points] = True
+        return mask
+
+    def wake(self, coef: Array, wanted: Array | None = None) -> None:
+        """Bring the `wanted` points, or all, up to the coefficients `coef`."""
+        groups, self._sleeping = self._sleeping, []
+        for points, then in groups:
+            if wanted is not None:
+                is_wanted = wanted[points]
+                if not is_wanted.any():
+                    self.put_to_sleep(points, then)
+                    continue
+                self.put_to_sleep(points.compress(~is_wanted), then)
+                points = points.compress(is_wanted)
+            if len(points):
+                values, error, _ = self._product(self.working, coef - then, points)
+                values += self.values[points]
+                self.values[points] = values
+                self.error[points] += error + UNIT[8] * abs(values)
+
+    def drift(self, coef: Array) -> Array:
+        """A bound on how far each value has moved while it slept: ‖Φ(x)‖ ‖Δw‖.
+
+        It is infinite where finding out would cost about as much as waking.
+        """
+        drift, size = np.zeros(len(self.rows)), abs(coef).sum()
+        for points, then in self._sleeping:
+            change = coef - then
+            moved = nonzeros(change)
+            if not len(moved):
+                continue
+            is_small = abs(change[moved]).sum() < 0.25 * size and 3 * len(moved) < len(points)
+            if is_small and self.working.is_positive_semidefinite:
+                values, error, _ = self._product(self.working, change, moved)
+                squared = (change[moved] * values + abs(change[moved]) * error).sum()
+                drift[points] = SECOND_ORDER * np.sqrt(max(squared, 0)) * self.lengths[points]
+            else:
+                drift[points] = np.inf
+        return drift
+
+    def check(self, coef: Array, points: Array, piece: int | None = None) -> float:
+        """Recompute some points, all awake, in float64. Return the largest magnitude.
+
+        Given a `piece`, sums are taken so many terms at a time, for a smaller bound.
+        """
+        last = self._checked
+        if piece is not None:
+            results = np.array(self._compensated_product(coef, points, piece))
+        elif last is not None and _is_modest(coef - last.coef, coef):
+            place = np.full(len(self.rows), -1)
+            place[last.points] = np.arange(len(last.points))
+            is_known, results = place[points] >= 0, np.empty((3, len(points)))
+            known = last.results[:, place[points[is_known]]]
+            known += self._product(self.exact, coef - last.coef, points[is_known])
+            known[1] += UNIT[8] * abs(known[0])
+            results[:, is_known] = known
+            results[:, ~is_known] = self._product(self.exact, coef, points[~is_known])
+        else:
+            results = np.array(self._product(self.exact, coef, points))
+        self.values[points], self.error[points], magnitude = results
+        self._checked = _Check(coef, points, results)
+        return float(magnitude.max(initial=0))
+
+
+def _is_modest(change: Array, coef: Array) -> bool:
+    """Whether to add a change to checked values. Errors add up along a chain of increments."""
+    is_cheaper = len(nonzeros(change)) < 0.8 * len(nonzeros(coef))
+    return bool(is_cheaper and abs(change).sum() < 0.25 * abs(coef).sum())

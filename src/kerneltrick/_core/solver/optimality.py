@@ -1,0 +1,91 @@
+"""The optimality conditions, measured from a gradient."""
+
+from typing import Any
+
+import numpy as np
+
+from kerneltrick._core.gram.rounding import UNIT
+from kerneltrick._core.runtime.arrays import Array
+from kerneltrick._core.runtime.jit import helper, jit
+from kerneltrick._core.solver.problem import Tolerance, Variables
+
+NOISE = 4 * float(np.finfo(np.float64).eps)
+"""The usual rounding error of a float64 sum, relative to its magnitude. It certifies nothing."""
+_UNIT = UNIT[8]
+
+
+@helper
+def extremes(g: Array, variables: Variables, c: int) -> tuple[float, float]:
+    """Top and bottom of group `c`."""
+    _, _, lower, upper, group, beta = variables
+    top, bottom = -np.inf, np.inf
+    for v in range(len(g)):
+        top = max(top, g[v] if (group[v] == c) & (beta[v] < upper[v]) else -np.inf)
+        bottom = min(bottom, g[v] if (group[v] == c) & (beta[v] > lower[v]) else np.inf)
+    return top, bottom
+
+
+@jit
+def worst_violation(values: Array, error: Array, variables: Variables) -> float:
+    """The largest that the violation can be, if `values` = Kβ is off by at most `error`."""
+    _, linear, lower, upper, group, beta = variables
+    top, bottom = np.empty(2), np.empty(2)  # By group.
+    top[0] = top[1] = -np.inf
+    bottom[0] = bottom[1] = np.inf
+    for v in range(len(beta)):
+        c, g = group[v], linear[v] - values[v]
+        doubt = error[v] + 2 * _UNIT * (abs(linear[v]) + abs(g))
+        if not doubt < np.inf:
+            return np.inf
+        if (g + doubt > top[c]) & (beta[v] < upper[v]):
+            top[c] = g + doubt
+        if (g - doubt < bottom[c]) & (beta[v] > lower[v]):
+            bottom[c] = g - doubt
+    return max(0.0, top[0] - bottom[0], top[1] - bottom[1])
+
+
+@helper
+def middle(top: float, bottom: float) -> float:
+    if np.isfinite(top) and np.isfinite(bottom):
+        return (top + bottom) / 2
+    return top if np.isfinite(top) else bottom if np.isfinite(bottom) else 0.0
+
+
+@jit
+def target(tolerance: Tolerance, first_level: float, second_level: float) -> float:
+    margin = abs(second_level - first_level) / 2
+    if margin < tolerance.least_margin:
+        return tolerance.least_margin / 2
+    return min(tolerance.loosest, max(tolerance.tightest, margin / 10))
+
+
+@jit
+def assess(values: Array, variables: Variables, outcomes: Array, index: int) -> None:
+    """From `values` = Kβ, record an outcome's violation, levels and duality gap.
+
+    Where a bound is infinite, the gap is that of the smallest box that holds β.
+    """
+    _, linear, lower, upper, group, beta = variables
+    outcome: Any = outcomes[index]
+    g = np.empty(len(beta))
+    curvature = gain = largest = gap = violation = 0.0
+    for v in range(len(g)):
+        g[v] = linear[v] - values[v]
+        curvature += beta[v] * values[v]
+        gain += beta[v] * linear[v]
+        largest = max(largest, abs(beta[v]))
+    for c in range(2):
+        top, bottom = extremes(g, variables, c)
+        violation = max(violation, top - bottom)
+        outcome.top = outcome.top if c else top
+        total, count = 0.0, 0
+        for v in range(len(g)):
+            if group[v] == c and lower[v] < beta[v] < upper[v]:
+                total, count = total + g[v], count + 1
+        outcome.levels[c] = total / count if count else middle(top, bottom)
+    for v in range(len(g)):
+        excess = g[v] - outcome.levels[group[v]]
+        bound = upper[v] if excess > 0 else lower[v]
+        gap += excess * ((bound if np.isfinite(bound) else np.sign(bound) * largest) - beta[v])
+    outcome.violation = violation if np.isfinite(curvature) else np.inf
+    outcome.gap, outcome.curvature, outcome.gain = gap, curvature, gain

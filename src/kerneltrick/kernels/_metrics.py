@@ -1,0 +1,103 @@
+"""The one number that a kernel's formula needs from two rows.
+
+Terms and finishes are written with ufuncs, so that they serve arrays and SIMD vectors alike.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kerneltrick._core.runtime.arrays import Array, Matrix
+
+_TINY = 1e-30
+"""Turns 0 / 0 into the limit that is wanted, and is too small to change anything else."""
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """Σ term(x, z) over the features, or else the inner product, perhaps with a `finish`."""
+
+    is_distance: bool = False
+    """Whether it is zero between equal rows. If so, term(0, z) must be |z|."""
+    term: Callable[[Any, Any], Any] | None = None
+    finish: Callable[[Any, Any], Any] | None = None
+    """A function of x·z and ‖x‖² + ‖z‖²."""
+
+    @property
+    def power(self) -> int:
+        """The norm that goes with it is Σ |x| ** power."""
+        return 1 if self.term else 2
+
+    def of_itself(self, norms: Array) -> Array:
+        """Its value between a row and itself."""
+        if self.is_distance:
+            return np.zeros(len(norms))
+        return self.finish(norms, 2 * norms) if self.finish else norms
+
+    def matrix(self, X: Matrix, Z: Matrix) -> Array:
+        if sparse.issparse(X) or sparse.issparse(Z):
+            X, Z = _without_empty_columns(sparse.csr_array(X), sparse.csr_array(Z))
+        if self is SQUARED_DISTANCE:
+            return _squared_distances(X, Z)
+        if self.term:
+            return _summed_terms(self.term, X, Z)
+        products = dense(X @ Z.T)
+        return self.finish(products, _norm_sums(X, Z)) if self.finish else products
+
+
+INNER_PRODUCT = Metric()
+SQUARED_DISTANCE = Metric(is_distance=True)
+OVERLAP_RATIO = Metric(finish=lambda product, norms: (product + _TINY) / (norms - product + _TINY))
+MANHATTAN_DISTANCE = Metric(is_distance=True, term=lambda x, z: abs(x - z))
+CHI_SQUARED_DISTANCE = Metric(True, term=lambda x, z: (x - z) * (x - z) / (x + z + _TINY))
+INTERSECTION = Metric(term=lambda x, z: np.minimum(x, z))
+
+
+def squared_difference(x: Any, z: Any) -> Any:
+    difference = x - z
+    return difference * difference
+
+
+def dense(X: Matrix) -> Array:
+    return np.asarray(X.toarray() if sparse.issparse(X) else X)
+
+
+def _without_empty_columns(X: Matrix, Z: Matrix) -> list[Matrix]:
+    columns = np.union1d(X.indices, Z.indices)
+    return [
+        sparse.csr_array(
+            (M.data, columns.searchsorted(M.indices), M.indptr), (M.shape[0], len(columns) + 1)
+        )
+        for M in (X, Z)
+    ]
+
+
+def _norm_sums(X: Matrix, Z: Matrix) -> Array:
+    return (X * X).sum(axis=1)[:, None] + (Z * Z).sum(axis=1)
+
+
+def _summed_terms(term: Callable[[Any, Any], Any], X: Matrix, Z: Matrix) -> Array:
+    out, step = np.empty((X.shape[0], Z.shape[0])), 1 + 2**18 // max(1, Z.shape[1])
+    for start in range(0, Z.shape[0], step):
+        part = dense(Z[start : start + step])
+        for row in range(X.shape[0]):
+            out[row, start : start + step] = term(dense(X[row : row + 1]), part).sum(axis=1)
+    return out
+
+
+def _squared_distances(X: Matrix, Z: Matrix) -> Array:
+    if not sparse.issparse(X):
+        from scipy.spatial.distance import cdist
+
+        return np.asarray(cdist(X, Z, "sqeuclidean"))
+    norms = _norm_sums(X, Z)
+    distances: Array = norms - 2 * dense(X @ Z.T)
+    cancelled = distances < 1e-4 * norms
+    for row in np.flatnonzero(cancelled.any(axis=1)):
+        near = np.flatnonzero(cancelled[row])
+        differences = Z[near] - X[np.full(len(near), row)]
+        distances[row, near] = (differences * differences).sum(axis=1)
+    return distances

@@ -1,0 +1,105 @@
+"""The plane through the input space on which a model is drawn."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.decomposition import PCA
+
+from kerneltrick._core.runtime.arrays import Array, Matrix
+from kerneltrick.kernels import Kernel
+from kerneltrick.kernels._metrics import dense
+from kerneltrick.plot._models import Model, as_numbers, column_names
+
+_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+
+
+@dataclass(frozen=True)
+class Space:
+    """Rows as numbers, and the model that takes such rows."""
+
+    model: Model
+    X: Any
+    """As the model takes them."""
+    table: Matrix
+    names: list[str]
+
+    @classmethod
+    def of(cls, model: Model, X: Any, dimensions: int) -> Self:
+        """The caller's own columns if they fit in `dimensions`, or else those the kernel sees."""
+        table, names = as_numbers(X), column_names(X)
+        if table is None or table.shape[1] > dimensions:
+            model, X, names = Model(model.svm), model.transform(X), model.transformed_names(X)
+            table = as_numbers(X)
+        if model.svm.kernel == "precomputed":
+            raise ValueError("A precomputed kernel cannot be drawn: it has no input space.")
+        if table is None or getattr(model.svm.kernel_, "takes_text", False):
+            raise ValueError("Only a table of finite numbers can be drawn, not text or objects.")
+        plain = [f"x{column + 1}".translate(_SUBSCRIPTS) for column in range(table.shape[1])]
+        return cls(model, X, table, names or plain)
+
+    def inputs(self, rows: Array) -> Any:
+        """Made-up rows, ready for the support vector machine."""
+        X, kernel = self.model.transform(_like(self.X, rows)), self.model.svm.kernel_
+        leaves = kernel.leaves() if isinstance(kernel, Kernel) else []
+        if any(leaf.core.needs_nonnegative_rows for leaf in leaves):
+            # The picture's edges reach past the data, and so perhaps past the kernel's domain.
+            is_signed = dense(as_numbers(self.model.svm.support_vectors_)).min(axis=0) < 0
+            return _like(X, np.maximum(dense(X), np.where(is_signed, -np.inf, 0)))
+        return X
+
+
+def _like(X: Any, rows: Array) -> Any:
+    if hasattr(X, "columns"):
+        return type(X)(dict(zip(X.columns, rows.T, strict=True)))
+    return type(X)(rows) if sparse.issparse(X) else rows
+
+
+def span(values: Array, count: int) -> Array:
+    """Evenly spaced numbers from a little below `values` to a little above."""
+    pad = 0.08 * np.ptp(values) or 1
+    return np.linspace(values.min() - pad, values.max() + pad, count)
+
+
+@dataclass(frozen=True)
+class Slice:
+    """The rows `origin + point @ basis`, for the points of a plane."""
+
+    origin: Array
+    basis: Array
+    labels: list[str]
+
+    @classmethod
+    def through(cls, space: Space, features: Any) -> Self:
+        table, count = space.table, len(space.names)
+        mean = table.mean(axis=0)
+        if features is None and count > 2:
+            pca = PCA(2, random_state=0).fit(table)
+            shares = enumerate(pca.explained_variance_ratio_, 1)
+            labels = [f"principal component {n} ({share:.0%} of variance)" for n, share in shares]
+            return cls(mean, pca.components_, labels)
+        columns = list(range(count)) if features is None else _columns(features, space.names)
+        basis = np.zeros((2, count))
+        basis[range(len(columns)), columns], mean[columns] = 1, 0
+        return cls(mean, basis, [space.names[column] for column in columns])
+
+    def project(self, table: Matrix) -> Array:
+        return table @ self.basis.T - self.origin @ self.basis.T
+
+    @property
+    def resolution(self) -> int:
+        """Grid points a side: fewer for wide rows, which are dense on a slice."""
+        return int(np.clip(math.sqrt(2e7 / len(self.origin)), 20, 300))
+
+
+def _columns(features: Any, names: list[str]) -> list[int]:
+    places = {key: place for place, name in enumerate(names) for key in (place, name)}
+    columns = [places.get(feature, -1) for feature in np.array(features, object, ndmin=1)]
+    if len(columns) != 2 or -1 in columns or columns[0] == columns[1]:
+        raise ValueError(
+            f"features must be two different columns, by position below {len(names)} or by a name "
+            f"such as {names[0]!r}, not {features!r}."
+        )
+    return columns
