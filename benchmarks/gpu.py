@@ -22,7 +22,7 @@ from kerneltrick.kernels import Gaussian
 
 def product_rate(device, count):
     X = np.random.default_rng(0).random((16 * count, 784))
-    gram = device_gram(device, Gaussian(gamma=0.02), X).rough()
+    gram = device_gram(device, Gaussian(gamma=0.02), X).as_float32()
     sources, z = np.arange(count), gram.place(np.arange(len(X)))
     # Reading a result waits for the device.
     actions = (

@@ -136,7 +136,7 @@ def million():
     """A fit on a million rows against its floor, and a prediction on ten million."""
     X, y = classes(1_000_000, class_sep=1.2, flip_y=0.03)
     model = kerneltrick.SVC().fit(X[:20_000], y[:20_000])
-    gram, out = TiledGram(model.kernel_, X[:50_000], 1).rough(), np.zeros((2, 50_000))
+    gram, out = TiledGram(model.kernel_, X[:50_000], 1).as_float32(), np.zeros((2, 50_000))
     arguments = np.arange(4800), np.ones(4800), np.arange(50_000), out, os.cpu_count()
     rate = 4800 * 50_000 / best_time(lambda: gram.add_product(*arguments))
     seconds = []

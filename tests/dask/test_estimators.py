@@ -25,10 +25,9 @@ from sklearn.pipeline import make_pipeline
 import kerneltrick
 import kerneltrick.dask as cluster_svm
 from kerneltrick import kernels
-from kerneltrick._core.backends.dask import rows as cluster_rows
+from kerneltrick._core import policy
 from kerneltrick._core.backends.dask.cluster import Actors
 from kerneltrick._core.backends.dask.shards import Shards
-from kerneltrick._core.solver.methods import active
 from kerneltrick.svm._search.cross_validation import CrossValidation
 from tests.support.problems import ESTIMATORS, assert_exact, blobs, sparse_task, task, values
 from tests.support.tables import command, fit, orchards
@@ -47,8 +46,8 @@ def client():
 @pytest.fixture(autouse=True)
 def calls(monkeypatch, client):
     """Small problems are sharded too. This lists the calls to the shards."""
-    monkeypatch.setattr(cluster_rows, "_SHARDED_VARIABLES", 1000)
-    monkeypatch.setattr(active, "_REMOTE_VARIABLES", 100)
+    monkeypatch.setattr(policy, "SHARDED_VARIABLES", 1000)
+    monkeypatch.setattr(policy, "FEWEST_REMOTE_VARIABLES", 100)
     made, call = [], Actors.call
     monkeypatch.setattr(Actors, "call", lambda *a: (made.append(a[1]), call(*a))[1])
     if not eventually(lambda: len(client.nthreads()) >= 2):
@@ -91,7 +90,7 @@ def test_sharded_fits(estimator, client, calls):
         da.from_array(weight),
     )
     assert_as_in_process(estimator(), client, X, y, weight, given)
-    assert "survey" in calls
+    assert "report" in calls
 
 
 @kernels.of_distance
@@ -146,7 +145,7 @@ def test_the_driver_never_holds_x(client, monkeypatch):
     held, take = [], Shards.take
 
     def counted(shards, rows):
-        held.append(len(rows) + len(shards._ledger) + sum(len(lot) for lot, _ in shards._recent))
+        held.append(len(rows) + len(shards._log) + sum(len(lot) for lot, _ in shards._recent))
         return take(shards, rows)
 
     monkeypatch.setattr(Shards, "take", counted)
@@ -190,7 +189,7 @@ def test_lazy_arrays_know_their_shape(estimator, client):
 @pytest.mark.parametrize("fits_a_worker", [True, False])
 @pytest.mark.parametrize("search", [kerneltrick.SVCCV, kerneltrick.SVRCV])
 def test_searches(search, fits_a_worker, client, monkeypatch):
-    monkeypatch.setattr(cluster_rows, "_COPIES", 1 if fits_a_worker else 10**9)
+    monkeypatch.setattr(policy, "WORKER_COPIES", 1 if fits_a_worker else 10**9)
     X, y = task(search._estimator, 500)
     frame = pd.DataFrame(X, columns=["a", "b"])
     plain = search(Cs=[1, 4], gammas=[0.1, 1], cv=2)
@@ -241,7 +240,7 @@ def worker_killer(client):
 
 
 @pytest.mark.parametrize(
-    ("method", "number", "is_lazy"), [("survey", 3, True), ("product", 3, False)]
+    ("method", "number", "is_lazy"), [("report", 3, True), ("product", 3, False)]
 )
 def test_a_killed_worker_costs_only_time(method, number, is_lazy, client, monkeypatch):
     (X, y), (kill, is_dead) = blobs(9000, 6, sep=0.6), worker_killer(client)

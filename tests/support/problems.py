@@ -5,6 +5,8 @@ import tracemalloc
 import numpy as np
 
 from kerneltrick import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from kerneltrick._core.gram.factory import HostBuilder, gram_of
+from kerneltrick._core.gram.rows import in_best_layout
 from kerneltrick._core.solver.gradient import Gradient
 from tests.oracles.optimality import kkt_violation
 
@@ -42,10 +44,15 @@ def assert_exact(model, X, y=None, sample_weight=None):
     assert kkt_violation(model, X, y, sample_weight) <= model.tol
 
 
+def host_gram(kernel, X, threads=2):
+    """The Gram matrix that a fit would get for these rows, if none of them were equal."""
+    return gram_of(kernel, HostBuilder(lambda: X, lambda: in_best_layout(X, threads), threads))
+
+
 def bounded_product(gram, coef):
     """K × coef as the solver computes it, and the solver's bound on its error."""
     gradient = Gradient(np.arange(len(coef)), gram, gram, 2)
-    gradient.wake(coef)
+    gradient.update(coef)
     return gradient.values, gradient.error
 
 

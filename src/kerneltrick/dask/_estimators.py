@@ -2,10 +2,8 @@
 
 import copy
 import functools
-import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Self, SupportsIndex, TypeVar
 
 import dask
 import numpy as np
@@ -15,20 +13,22 @@ from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from kerneltrick._core.backends.dask.cluster import connected
-from kerneltrick._core.backends.dask.partitions import Partitions
+from kerneltrick import svm
+from kerneltrick._core.backends.base import Backend
+from kerneltrick._core.backends.dask.backend import ClusterBackend
 from kerneltrick._core.backends.dask.rows import ClusterRows
-from kerneltrick._core.backends.dask.shards import Shards
-from kerneltrick._core.runtime.arrays import Matrix
+from kerneltrick._core.gram.function import AnyKernel
+from kerneltrick._core.runtime.arrays import Data, Matrix
+from kerneltrick._core.runtime.public import public
+from kerneltrick._core.runtime.records import Record
 from kerneltrick.dask._prediction import lazily
-from kerneltrick.dask._validation import ClusterValidation
 from kerneltrick.kernels import Kernel
-from kerneltrick.svm import _classifiers as classifiers
-from kerneltrick.svm import _outliers as outliers
-from kerneltrick.svm import _regressors as regressors
-from kerneltrick.svm._search import estimators as searches
+from kerneltrick.svm import _inputs as inputs
+from kerneltrick.svm._model import Model
+from kerneltrick.svm._registry import as_plain, plain_class, stored_as
 
-_METHODS = "predict", "decision_function", "predict_proba", "predict_log_proba", "score_samples"
+Class = TypeVar("Class", bound=type[Model])
+
 _DOC = """`kerneltrick.{name}` on a Dask cluster. X and y may be Dask collections, or in memory.
 
     Predictions for a Dask collection are a lazy Dask array. Once fitted, it is saved, pickled and
@@ -41,140 +41,165 @@ _DOC = """`kerneltrick.{name}` on a Dask cluster. X and y may be Dask collection
     **parameters
         Those of `kerneltrick.{name}`.
     """
+_METHOD_DOC = """As the ordinary estimator's `{name}`, but by the workers for a Dask collection.
+
+        Parameters
+        ----------
+        X : Dask array, Dask data frame, or rows in memory
+
+        Returns
+        -------
+        Dask array or ndarray
+            Lazy if X is.
+        """
 
 
-def _checked(template: Any, X: Any) -> Matrix:
+def _checked_partition(kind: type[Model], kernel: AnyKernel | str, X: Data) -> Matrix:
     """As arrays, so that any rows can be cut out and stacked."""
-    X = copy.copy(template)._checked(X, template.kernel, True, 1)
+    X = inputs.as_rows(kind(), X, kernel, reset=True, threads=1)
     if sparse.issparse(X):
         return sparse.csr_array(X)
-    is_numeric = isinstance(template.kernel, str | Kernel) and X.dtype != object
+    is_numeric = isinstance(kernel, str | Kernel) and X.dtype != object
     X = np.ascontiguousarray(X, float if is_numeric else None)
     if X.ndim != 2:
         raise ValueError("On a cluster, a callable kernel needs X of shape (rows, features).")
     return X
 
 
-def _lazy_method(plain: type, name: str) -> Any:
-    def method(self: Any, X: Any) -> Any:
+def _by_the_workers(name: str) -> Callable[["OnCluster", Data], Data]:
+    """A method of prediction, which a model has if its ordinary class gives it one."""
+
+    def method(self: "OnCluster", X: Data) -> Data:
         if not (dask.is_dask_collection(X) or isinstance(X, ClusterRows)):
-            return getattr(plain, name)(self, X)
+            return getattr(super(OnCluster, self), name)(X)
         check_is_fitted(self)
-        model = getattr(self, "best_estimator_", self)._ordinary()
+        model = as_plain(getattr(self, "best_estimator_", self))
         if isinstance(X, ClusterRows):
-            return X.predicted(model, name)
+            return X.mapped(getattr(model, name))
         return lazily(model.set_params(n_jobs=1), name, X)  # Dask runs a task on each thread.
 
-    functools.update_wrapper(method, getattr(plain, name))
+    method.__name__, method.__doc__ = name, _METHOD_DOC.format(name=name)
     return available_if(lambda self: hasattr(super(OnCluster, self), name))(method)
 
 
-class OnCluster:
-    _plain: Any
-    """The class that this one extends."""
-    client: Any
-    __sklearn_is_fitted__: Callable[[], bool]
+class OnCluster(Model):
+    """It comes before an ordinary estimator or search among a class's bases."""
 
-    def __init_subclass__(cls) -> None:
-        if cls.__module__ != __name__ or len(cls.__bases__) < 2:
-            return
-        plain: Any = cls.__bases__[1]
-        cls._plain = plain
+    def __init__(self, *, client: Client | str | None = None, **parameters: object) -> None:
+        super().__init__(**parameters)
+        self.client = client
 
-        def __init__(self: Any, *, client: Any = None, **parameters: Any) -> None:
-            plain.__init__(self, **parameters)
-            self.client = client
+    def get_params(self, deep: bool = True) -> Record:
+        """The parameters of the ordinary estimator, and `client`.
 
-        signature = inspect.signature(plain.__init__)
-        extra = inspect.Parameter("client", inspect.Parameter.KEYWORD_ONLY, default=None)
-        parameters = [*signature.parameters.values(), extra]
-        vars(__init__)["__signature__"] = signature.replace(parameters=parameters)
-        members = {name: _lazy_method(plain, name) for name in _METHODS if hasattr(plain, name)}
-        members |= {"__init__": __init__, "__doc__": _DOC.format(name=cls.__name__)}
-        if constraints := getattr(plain, "_parameter_constraints", None):
-            members["_parameter_constraints"] = {**constraints, "client": [Client, str, None]}
-        if hasattr(plain, "score"):
-            members["score"] = _eager_score(plain)
-        for name, member in members.items():
-            setattr(cls, name, member)
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to include the kernel's own.
 
-    def _ordinary(self) -> Any:
-        """The same parameters and fitted state, without Dask."""
-        model = object.__new__(self._plain)
-        vars(model).update({k: v for k, v in vars(self).items() if k != "client"})
-        if "best_estimator_" in vars(self):
-            model.best_estimator_ = model.best_estimator_._ordinary()
-        return model
+        Returns
+        -------
+        dict
+        """
+        return {**as_plain(self).get_params(deep), "client": self.client}
 
-    def __sklearn_clone__(self) -> Self:
-        plain = clone(self._ordinary())
-        other = object.__new__(type(self))
-        vars(other).update(vars(plain), client=self.client)
-        return other
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        if self.__sklearn_is_fitted__():
-            return copy.copy, (self._ordinary(),)
-        address = self.client.scheduler.address if isinstance(self.client, Client) else self.client
-        return object.__new__, (type(self),), {**vars(self), "client": address}
-
-
-def _eager_score(plain: Any) -> Callable[..., float]:
-    @functools.wraps(plain.score)
-    def score(self: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        if not any(map(dask.is_dask_collection, (X, y, sample_weight))):
-            return plain.score(self, X, y, sample_weight)
-        check_is_fitted(self)
-        with getattr(self, "best_estimator_", self)._placed(X, y, sample_weight) as placed:
-            return plain.score(self, *placed)
-
-    return score
-
-
-class _Estimator(OnCluster):
-    @contextmanager
-    def _placed(self: Any, X: Any, *labels: Any) -> Iterator[tuple[Any, ...]]:
-        if isinstance(X, ClusterRows):
-            yield X, *labels
-            return
-        self._validate_params()
+    def _training_backend(self) -> Backend:
+        if not isinstance(self.client, Client | str | None):
+            raise ValueError(
+                "The 'client' parameter must be a distributed.Client, a scheduler's address or "
+                f"None, not {self.client!r}."
+            )
         if self.kernel == "precomputed" or self.device != "cpu":
             raise ValueError(
                 "A cluster takes neither kernel='precomputed' nor a device other than 'cpu'. Use "
                 f"kerneltrick.{type(self).__name__} for those."
             )
-        check = functools.partial(_checked, clone(self._ordinary()))
-        with connected(self.client) as client:
-            shards = Shards(client, partitions := Partitions(client, X, labels, check))
-            try:
-                yield ClusterRows(shards), *partitions.labels
-            finally:
-                shards.close()
+        check = functools.partial(_checked_partition, plain_class(type(self)), self.kernel)
+        return ClusterBackend(self.client, check)
+
+    predict = _by_the_workers("predict")
+    decision_function = _by_the_workers("decision_function")
+    predict_proba = _by_the_workers("predict_proba")
+    predict_log_proba = _by_the_workers("predict_log_proba")
+    score_samples = _by_the_workers("score_samples")
+
+    def __repr__(self) -> str:
+        text = repr(as_plain(self))
+        if self.client is None:
+            return text
+        comma = "" if text.endswith("()") else ", "
+        return f"{text[:-1]}{comma}client={self.client!r})"
+
+    def __sklearn_clone__(self) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(clone(as_plain(self))), client=self.client)
+        return other
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
+        if self.__sklearn_is_fitted__():
+            return copy.copy, (as_plain(self),)
+        address = self.client.scheduler.address if isinstance(self.client, Client) else self.client
+        return object.__new__, (type(self),), {**vars(self), "client": address}
 
 
-class SVC(_Estimator, classifiers.SVC):
+class ScoredOnCluster(OnCluster):
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """As the ordinary estimator's `score`, but by the workers for Dask collections.
+
+        Parameters
+        ----------
+        X, y : Dask collections, or in memory
+        sample_weight : Dask collection or array-like of shape (n,), optional
+
+        Returns
+        -------
+        float
+        """
+        if not any(map(dask.is_dask_collection, (X, y, sample_weight))):
+            return super().score(X, y, sample_weight)
+        check_is_fitted(self)
+        with self._training_backend().placed(X, (y, sample_weight)) as (rows, labels):
+            return super().score(rows, *labels)
+
+
+def _standing_for(plain: type[Model]) -> Callable[[Class], Class]:
+    def declare(cls: Class) -> Class:
+        cls.__doc__ = _DOC.format(name=plain.__name__)
+        return public("kerneltrick.dask")(stored_as(plain)(cls))
+
+    return declare
+
+
+@_standing_for(svm.SVC)
+class SVC(ScoredOnCluster, svm.SVC):
     pass
 
 
-class NuSVC(_Estimator, classifiers.NuSVC):
+@_standing_for(svm.NuSVC)
+class NuSVC(ScoredOnCluster, svm.NuSVC):
     pass
 
 
-class SVR(_Estimator, regressors.SVR):
+@_standing_for(svm.SVR)
+class SVR(ScoredOnCluster, svm.SVR):
     pass
 
 
-class NuSVR(_Estimator, regressors.NuSVR):
+@_standing_for(svm.NuSVR)
+class NuSVR(ScoredOnCluster, svm.NuSVR):
     pass
 
 
-class OneClassSVM(_Estimator, outliers.OneClassSVM):
+@_standing_for(svm.OneClassSVM)
+class OneClassSVM(OnCluster, svm.OneClassSVM):
     pass
 
 
-class SVCCV(OnCluster, searches.SVCCV):
-    _estimator, _validation = SVC, ClusterValidation
+@_standing_for(svm.SVCCV)
+class SVCCV(ScoredOnCluster, svm.SVCCV):
+    _estimator = SVC
 
 
-class SVRCV(OnCluster, searches.SVRCV):
-    _estimator, _validation = SVR, ClusterValidation
+@_standing_for(svm.SVRCV)
+class SVRCV(ScoredOnCluster, svm.SVRCV):
+    _estimator = SVR

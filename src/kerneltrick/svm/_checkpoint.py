@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 import joblib
 import numpy as np
@@ -13,10 +12,12 @@ from scipy import sparse
 
 from kerneltrick._core.data.dataset import Dataset
 from kerneltrick._core.formats.container import decoded, read_parts, write_container
-from kerneltrick._core.runtime.arrays import take
+from kerneltrick._core.runtime.records import Record
+from kerneltrick.svm._model import Model
 from kerneltrick.svm._spelling import UNKNOWN, spelled
 
-_SHORTEST_WAIT, _LONGEST_WAIT = 1.0, 60.0
+_SHORTEST_WAIT, _LONGEST_WAIT, _WAIT_DIVISOR = 1.0, 60.0, 50
+"""Seconds between saves, which grow with this fraction of the time so far."""
 _HASHED_ROWS = 2**14
 _FREE_TO_CHANGE = {
     *("tol", "max_iter", "time_limit", "shrinking", "cache_size", "warm_start", "verbose"),
@@ -25,10 +26,10 @@ _FREE_TO_CHANGE = {
 }
 
 
-def _data_digest(data: Dataset, more: Any) -> str:
+def _data_digest(data: Dataset, more: object) -> str:
     count, parts = len(data.row_classes), []
     for start in range(0, count, _HASHED_ROWS):
-        X = take(data.X, np.arange(start, min(start + _HASHED_ROWS, count)))
+        X = data.rows[np.arange(start, min(start + _HASHED_ROWS, count))]
         if sparse.issparse(X):
             X = X.data, X.indices.astype(np.int64), X.indptr.astype(np.int64)
         parts.append(joblib.hash(X))
@@ -37,7 +38,7 @@ def _data_digest(data: Dataset, more: Any) -> str:
     return str(joblib.hash([parts, data.row_classes, targets, data.samples.row_weight, more]))
 
 
-def _digest_if_possible(objects: list[Any]) -> str | None:
+def _digest_if_possible(objects: list[object]) -> str | None:
     if any(each is UNKNOWN for each in objects):
         return None
     try:
@@ -53,15 +54,16 @@ class Checkpoint:
     how far each fit was taken, too.
     """
 
-    def __init__(self, estimator: Any, data: Dataset, folds: Any = None) -> None:
-        self._path, self.saved = estimator.checkpoint, None
+    def __init__(self, estimator: Model, data: Dataset, folds: list[object] | None = None) -> None:
+        self._path = estimator.checkpoint
+        self.saved: Record | None = None
         self.is_certain = True
         """Whether every object that the parameters' code reads is known to be as it was."""
         if self._path is None:
             return
         parameters = estimator.get_params(deep=False)
         free = _FREE_TO_CHANGE - ({"tol", "random_state"} if folds else set())
-        mutable: list[Any] = []
+        mutable: list[object] = []
         self._identity = {
             "estimator": type(estimator).__name__,
             "data": _data_digest(data, folds),
@@ -76,27 +78,26 @@ class Checkpoint:
         else:
             self._write(None)  # So that a path that cannot be written fails before the work.
 
-    def _read(self) -> Any:
+    def _read(self) -> Record | None:
         advice = "Delete it, or give checkpoint another path."
         try:
             record = decoded(*read_parts(self._path))
             identity, state = dict(record["checkpoint_of"]), record["state"]
         except (ValueError, LookupError, TypeError) as error:
             raise ValueError(f"{self._path} is not a whole checkpoint. {advice}") from error
-        if other := sorted(
-            name for name, own in self._identity.items() if identity.get(name) != own
-        ):
+        other = sorted(name for name, own in self._identity.items() if identity.get(name) != own)
+        if other:
             differences = " and ".join(other)
             raise ValueError(f"{self._path} is a checkpoint for other {differences}. {advice}")
         self.is_certain = self._objects is not None and record.get("objects") == self._objects
         return state
 
-    def _write(self, state: Any) -> None:
+    def _write(self, state: object) -> None:
         record = {"checkpoint_of": self._identity, "objects": self._objects, "state": state}
         write_container(record, self._path)
 
     @contextmanager
-    def keeping(self, state: Callable[[], Any]) -> Iterator[None]:
+    def keeping(self, state: Callable[[], object]) -> Iterator[None]:
         """Save `state()`, unless it is None: now and then, and when the block ends in any way."""
         if self._path is None:
             yield
@@ -112,9 +113,12 @@ class Checkpoint:
             while not has_ended.wait(wait):
                 with suppress(OSError):  # A full disk must not cost the fit; the last file stays.
                     save()
-                wait = min(_SHORTEST_WAIT + (time.monotonic() - started) / 50, _LONGEST_WAIT)
+                wait = min(
+                    _SHORTEST_WAIT + (time.monotonic() - started) / _WAIT_DIVISOR, _LONGEST_WAIT
+                )
 
-        (saver := threading.Thread(target=keep_saving, daemon=True)).start()
+        saver = threading.Thread(target=keep_saving, daemon=True)
+        saver.start()
         try:
             yield
         finally:

@@ -1,8 +1,9 @@
 """SVC and NuSVC."""
 
 import math
+from collections.abc import Hashable, Mapping
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -12,20 +13,25 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from kerneltrick._core.data.dataset import Dataset
+from kerneltrick._core.gram.function import AnyKernel
 from kerneltrick._core.model.machine import Machine
 from kerneltrick._core.model.pairs import class_scores, packed_coef
-from kerneltrick._core.runtime.arrays import Array
+from kerneltrick._core.runtime.arrays import Array, Data
 from kerneltrick._core.runtime.files import PathLike
+from kerneltrick._core.runtime.public import public
+from kerneltrick._core.runtime.records import Record
 from kerneltrick._core.training.formulations import CClassification, Formulation, NuClassification
-from kerneltrick._core.training.layouts import Layout, PairLayout
 from kerneltrick._core.training.trainer import Fit
 from kerneltrick.svm import _inputs as inputs
-from kerneltrick.svm._base import C_RANGE, NU_RANGE, BaseSVM
+from kerneltrick.svm._base import C_RANGE, NU_RANGE, BaseSVM, public_sign, state_of
 from kerneltrick.svm._docstrings import with_shared_docs
+from kerneltrick.svm._registry import registered
 from kerneltrick.svm._textbook import TextbookAttributes
 
+ClassWeight: TypeAlias = Mapping[Hashable, float] | str | None
 
-def _class_weights(choice: Any, classes: Array, totals: Array) -> Array:
+
+def _class_weights(choice: ClassWeight, classes: Array, totals: Array) -> Array:
     if choice is None:
         return np.ones(len(classes))
     if isinstance(choice, str):
@@ -46,13 +52,17 @@ def _class_weights(choice: Any, classes: Array, totals: Array) -> Array:
     return np.array([choice.get(label, 1) for label in labels], dtype=float)
 
 
+def _wants_probabilities(estimator: "BaseClassifier") -> bool:
+    return estimator.probability != "deprecated" and bool(estimator.probability)
+
+
 def _offers_probabilities(estimator: "BaseClassifier") -> bool:
-    if not estimator._wants_probabilities:
+    if not _wants_probabilities(estimator):
         raise AttributeError("predict_proba is not available when probability=False")
     return True
 
 
-class BaseClassifier(TextbookAttributes, ClassifierMixin, BaseSVM):
+class BaseClassifier(ClassifierMixin, TextbookAttributes):
     _parameter_constraints: ClassVar = {
         **BaseSVM._parameter_constraints,
         "probability": ["boolean", Hidden(StrOptions({"deprecated"}))],
@@ -63,37 +73,45 @@ class BaseClassifier(TextbookAttributes, ClassifierMixin, BaseSVM):
     }
     __metadata_request__fit: ClassVar = {"groups": False}  # Those meant for a splitter stay there.
     probability: bool | str
-    class_weight: Any
+    class_weight: ClassWeight
+    classes_: Array
     decision_function_shape: str
     break_ties: bool
-    random_state: Any
+    random_state: inputs.RandomState
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit to rows X, shape (n, features), and labels y. A weight counts as repeats.
+    @with_shared_docs
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
+        """Fit a decision function to each pair of classes.
 
-        With `probability=True`, rows that share a value of `groups` are held out together.
+        Parameters
+        ----------
+        {training_rows}
+        y : array-like of shape (n,)
+            Labels of at least two classes.
+        {sample_weight}
+        groups : array-like of shape (n,), optional
+            With `probability=True`, rows that share a value are held out together.
+
+        Returns
+        -------
+        self
+            Fitted. If the fit fails or is interrupted, the last model stays as it was.
         """
         self._fit_to(X, y, sample_weight, groups)
         return self
 
-    @property
-    def _wants_probabilities(self) -> bool:
-        return self.probability != "deprecated" and bool(self.probability)
-
-    def _labels(self, y: Any, rows: int) -> dict[str, Array]:
-        self.classes_, classes = inputs.as_labels(self, y, rows)
-        if len(self.classes_) < 2:
+    def _labels(self, y: Data, rows: int) -> inputs.Labels:
+        names, classes = inputs.as_labels(self, y, rows)
+        if len(names) < 2:
             raise ValueError("The number of classes has to be greater than one; got 1 class.")
-        return {"classes": classes}
+        return inputs.Labels(classes, names)
 
-    def _layout(self, data: Dataset) -> Layout:
-        totals = np.bincount(data.classes, data.weight, len(self.classes_))
-        self.class_weight_ = _class_weights(self.class_weight, self.classes_, totals)
-        present = totals * self.class_weight_ > 0
-        if np.count_nonzero(present) < 2:
+    def _class_weight(self, data: Dataset) -> Array:
+        totals = np.bincount(data.classes, data.weight, data.class_count)
+        factors = _class_weights(self.class_weight, data.class_names, totals)
+        if np.count_nonzero(totals * factors > 0) < 2:
             raise ValueError(self._ONE_CLASS_LEFT)
-        rows = None if data.has_features else data.gram_rows
-        return PairLayout(data.classes, self.class_weight_, present, rows)
+        return factors
 
     _ONE_CLASS_LEFT = (
         "Invalid input - all samples with positive weights belong to the same class. At least two "
@@ -101,72 +119,120 @@ class BaseClassifier(TextbookAttributes, ClassifierMixin, BaseSVM):
     )
 
     def _calibration_seed(self) -> int | None:
-        return inputs.as_seed(self.random_state) if self._wants_probabilities else None
+        return inputs.as_seed(self.random_state) if _wants_probabilities(self) else None
 
-    def _public_coef(self, machine: Machine) -> tuple[Array, Array]:
-        sign, coef = self._public_sign, packed_coef(machine.terms, machine.class_sizes)
-        coef *= sign
-        return coef, sign * machine.intercept + 0.0
+    def _attributes_of_fit(self, fit: Fit) -> Record:
+        steps = np.zeros(len(fit.machine.intercept), np.int32)
+        steps[fit.functions] = np.minimum(fit.outcomes["steps"], np.iinfo(np.int32).max)
+        own = {"n_iter_": steps, "class_weight_": fit.spec.class_weight}
+        return {**super()._attributes_of_fit(fit), **own}
 
-    def _adopt(self, fit: Fit) -> None:
-        super()._adopt(fit)
-        self.n_iter_ = np.zeros(len(self.intercept_), np.int32)
-        self.n_iter_[fit.functions] = np.minimum(fit.outcomes["steps"], 2**31 - 1)
+    def _public_coef(self, machine: Machine) -> Array:
+        coef = packed_coef(machine.terms, machine.class_sizes)
+        coef *= public_sign(machine)
+        return coef
 
-    def _adopt_machine(self, machine: Machine) -> None:
-        super()._adopt_machine(machine)
+    def _attributes_of_machine(self, machine: Machine) -> Record:
         calibration = machine.calibration
-        self.probA_ = np.empty(0) if calibration is None else calibration.slope.copy()
-        self.probB_ = np.empty(0) if calibration is None else calibration.offset.copy()
+        if calibration is None:
+            return {"probA_": np.empty(0), "probB_": np.empty(0)}
+        return {"probA_": calibration.slope.copy(), "probB_": calibration.offset.copy()}
 
-    def _class_scores(self, X: Any, threads: int) -> Array:
-        count = len(self.classes_)
-        return self._machine.decide(X, threads, lambda values: class_scores(values, count), count)
+    @with_shared_docs
+    def decision_function(self, X: Data) -> Array:
+        """Decision values, in float64.
 
-    def decision_function(self, X: Any) -> Array:
-        """Decision values in float64.
+        Parameters
+        ----------
+        {new_rows}
 
-        For two classes the shape is (n,), and positive means `classes_[1]`. Otherwise it is
-        (n, classes) for "ovr"; for "ovo" it is (n, pairs), and positive means a pair's first.
+        Returns
+        -------
+        ndarray
+            For two classes the shape is (n,), and positive means `classes_[1]`. Otherwise it is
+            (n, classes) for "ovr"; for "ovo" it is (n, pairs), and positive means a pair's first.
         """
-        X, threads = self._rows_to_predict(X)
+        machine, X, threads = self._predicting(X)
         if len(self.classes_) == 2:
-            return 0.0 - self._machine.decide(X, threads)[:, 0]
+            return 0.0 - machine.decide(X, threads)[:, 0]
         if self.decision_function_shape == "ovr":
-            return self._class_scores(X, threads)
-        return self._machine.decide(X, threads)
+            return _class_scores(machine, X, threads)
+        return machine.decide(X, threads)
 
-    def _decides_by_scores(self) -> bool:
-        if self.break_ties and self.decision_function_shape == "ovo":
-            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        return self.break_ties and len(self.classes_) > 2
+    @with_shared_docs
+    def predict(self, X: Data) -> Array:
+        """The class of each row: the one that wins most pairs.
 
-    def predict(self, X: Any) -> Array:
-        """The class of each row: the one that wins most pairs."""
-        machine, by_scores = self._machine, self._decides_by_scores()
-        X, threads = self._rows_to_predict(X)
+        Parameters
+        ----------
+        {new_rows}
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Labels from `classes_`, exactly as float64 would decide them.
+        """
+        by_scores = decides_by_scores(self)
+        machine, X, threads = self._predicting(X)
         if by_scores:
-            return self.classes_[self._class_scores(X, threads).argmax(axis=1)]
+            return self.classes_[_class_scores(machine, X, threads).argmax(axis=1)]
         return self.classes_[machine.classify(X, threads)]
 
     @available_if(_offers_probabilities)
-    def predict_proba(self, X: Any) -> Array:
-        """The probability of each of `classes_`, shape (n, classes). Needs `probability=True`."""
-        calibration = self._machine.calibration
+    @with_shared_docs
+    def predict_proba(self, X: Data) -> Array:
+        """The probability of each class. It needs `probability=True`.
+
+        Parameters
+        ----------
+        {new_rows}
+
+        Returns
+        -------
+        ndarray of shape (n, classes)
+            In the order of `classes_`.
+        """
+        calibration = state_of(self).machine.calibration
         if calibration is None:
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False"
             )
-        X, threads = self._rows_to_predict(X)
-        return self._machine.decide(X, threads, calibration.probabilities, len(self.classes_))
+        machine, X, threads = self._predicting(X)
+        return machine.decide(X, threads, calibration.probabilities, len(self.classes_))
 
     @available_if(_offers_probabilities)
-    def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`."""
+    @with_shared_docs
+    def predict_log_proba(self, X: Data) -> Array:
+        """The logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        {new_rows}
+
+        Returns
+        -------
+        ndarray of shape (n, classes)
+            In the order of `classes_`.
+        """
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
 
+def _class_scores(machine: Machine, X: Data, threads: int) -> Array:
+    count = len(machine.class_sizes)
+    return machine.decide(X, threads, lambda values: class_scores(values, count), count)
+
+
+def decides_by_scores(classifier: BaseClassifier) -> bool:
+    """Whether `predict` takes the highest "ovr" score, rather than the first with most votes."""
+    classes = len(state_of(classifier).machine.class_sizes)
+    if classifier.break_ties and classifier.decision_function_shape == "ovo":
+        raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+    return classifier.break_ties and classes > 2
+
+
+@registered
+@public("kerneltrick")
 @with_shared_docs
 class SVC(BaseClassifier):
     """C-support vector classification; several classes are fitted one against one.
@@ -184,8 +250,18 @@ class SVC(BaseClassifier):
     {classifier_attributes}
     {attributes}
 
+    See Also
+    --------
+    NuSVC : The same models, with a share of rows in place of C.
+    SVCCV : With C and gamma chosen by cross-validation.
+
+    References
+    ----------
+    {libsvm_reference}
+
     Examples
     --------
+    >>> from kerneltrick import SVC
     >>> SVC(C=10).fit([[0, 0], [1, 1], [0, 1], [1, 0]], ["a", "a", "b", "b"]).predict([[0.9, 0.1]])
     array(['b'], dtype='<U1')
     """
@@ -197,16 +273,16 @@ class SVC(BaseClassifier):
         self,
         *,
         C: float = 1.0,
-        kernel: Any = "rbf",
+        kernel: AnyKernel | str = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
         tol: float = 1e-3,
         probability: bool | str = False,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
-        random_state: Any = None,
+        random_state: inputs.RandomState = None,
         shrinking: bool = True,
         cache_size: float | None = None,
         verbose: bool = False,
@@ -223,6 +299,8 @@ class SVC(BaseClassifier):
         return CClassification(float(self.C))
 
 
+@registered
+@public("kerneltrick")
 @with_shared_docs
 class NuSVC(BaseClassifier):
     """ν-support vector classification; several classes are fitted one against one.
@@ -245,8 +323,17 @@ class NuSVC(BaseClassifier):
     {classifier_attributes}
     {attributes}
 
+    See Also
+    --------
+    SVC : The same models, with a price of errors in place of nu.
+
+    References
+    ----------
+    {libsvm_reference}
+
     Examples
     --------
+    >>> from kerneltrick import NuSVC
     >>> NuSVC(nu=0.5, kernel="linear").fit([[0], [1], [3], [4]], [0, 0, 1, 1]).support_
     array([1, 2], dtype=int32)
     """
@@ -254,21 +341,22 @@ class NuSVC(BaseClassifier):
     _parameter_constraints: ClassVar = {**BaseClassifier._parameter_constraints, "nu": NU_RANGE}
     _ONE_CLASS_LEFT = f"specified nu is infeasible. {BaseClassifier._ONE_CLASS_LEFT}"
     nu: float
+    pair_nu_: Array
 
     def __init__(
         self,
         *,
         nu: float = 0.5,
-        kernel: Any = "rbf",
+        kernel: AnyKernel | str = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
         tol: float = 1e-3,
         probability: bool | str = False,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
-        random_state: Any = None,
+        random_state: inputs.RandomState = None,
         shrinking: bool = True,
         cache_size: float | None = None,
         verbose: bool = False,
@@ -284,21 +372,19 @@ class NuSVC(BaseClassifier):
     def _formulation(self) -> Formulation:
         return NuClassification(float(self.nu))
 
-    def _adopt_machine(self, machine: Machine) -> None:
-        super()._adopt_machine(machine)
-        self.pair_nu_ = np.full(len(machine.intercept), float(self.nu))
+    def _attributes_of_machine(self, machine: Machine) -> Record:
+        pair_nu = np.full(len(machine.intercept), float(self.nu))
+        return {**super()._attributes_of_machine(machine), "pair_nu_": pair_nu}
 
-    def _adopt(self, fit: Fit) -> None:
-        super()._adopt(fit)
+    def _attributes_of_fit(self, fit: Fit) -> Record:
+        attributes = super()._attributes_of_fit(fit)
         if fit.raised_nu is not None:
-            self.pair_nu_[fit.functions] = fit.raised_nu
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "intercept_" in state and "pair_nu_" not in state:  # A pickle from 0.1.0.
-            self.pair_nu_ = np.full(len(self.intercept_), float(self.nu))
+            attributes["pair_nu_"] = np.full(len(fit.machine.intercept), float(self.nu))
+            attributes["pair_nu_"][fit.functions] = fit.raised_nu
+        return attributes
 
     @property
     def nu_(self) -> float:
+        """The ν of this model: `nu`, or the largest that a pair of classes needed for a margin."""
         check_is_fitted(self)
         return float(self.pair_nu_.max())

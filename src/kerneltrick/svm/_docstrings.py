@@ -1,10 +1,24 @@
 """The parts of the estimators' docstrings that they have in common."""
 
+import re
+import textwrap
 from typing import TypeVar
 
-Class = TypeVar("Class", bound=type)
+Documented = TypeVar("Documented")
 
 _SECTIONS = {
+    "training_rows": """\
+X : array-like, sparse matrix or data frame of shape (n, features)
+    For a precomputed kernel, its matrix of shape (n, n). For a callable, whatever that takes.""",
+    "sample_weight": """\
+sample_weight : array-like of shape (n,), optional
+    A weight counts as repeats of its row.""",
+    "new_rows": """\
+X : array-like, sparse matrix or data frame of shape (n, features)
+    For a precomputed kernel, its values of shape (n, training rows).""",
+    "libsvm_reference": """\
+Chang and Lin, "LIBSVM: a library for support vector machines", ACM Transactions on Intelligent
+Systems and Technology 2 (3), 2011.""",
     "kernel_parameters": """\
 kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"}, Kernel or callable, default="rbf"
     A callable takes two batches of rows and returns their matrix of kernel values.
@@ -56,28 +70,32 @@ support_vectors_ : ndarray or CSR matrix of shape (m, features)
 n_support_ : ndarray
     Their count in each class, or in all.
 dual_coef_ : ndarray or CSR matrix of shape (classes - 1, m), or (targets, m)
+    The coefficient of each support vector, laid out as in scikit-learn.
 intercept_ : ndarray of shape (pairs,), or (targets,)
+    The constant of each decision function.
 coef_ : ndarray or CSR matrix
     For a linear kernel only.
 kernel_ : Kernel, callable or "precomputed"
     The kernel that was used, with `gamma` worked out.
 solve_report_ : SolveReport
-    The status, violation, duality gap and work done.
+    The status, violation, duality gap, work done and methods used.
 n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
     As in scikit-learn; `n_iter_` counts this solver's steps.""",
     "classifier_attributes": """\
 classes_, class_weight_ : ndarray of shape (classes,)
+    The sorted labels, and the factor on each one's weights.
 alpha_, b_, margin_, w_
     For two classes: the textbook's f(x) = w·Φ(x) - b = Σ αᵢ yᵢ k(xᵢ, x) - b.""",
 }
 
 
-def with_shared_docs(estimator: Class) -> Class:
-    """Fill in the `{sections}` of a class's docstring."""
-    if estimator.__doc__:
-        lines = estimator.__doc__.splitlines()
-        indent = next(line for line in lines if line.strip() == "Parameters").partition("P")[0]
-        for name, text in _SECTIONS.items():
-            indented = text.replace("\n", "\n" + indent)
-            estimator.__doc__ = estimator.__doc__.replace(f"{{{name}}}", indented)
-    return estimator
+def with_shared_docs(documented: Documented) -> Documented:
+    """Fill in the `{sections}` of a class's or a method's docstring."""
+
+    def section(match: re.Match[str]) -> str:
+        indent, name = match.groups()
+        return textwrap.indent(_SECTIONS[name], indent)
+
+    if documented.__doc__:  # Python's option -OO strips it.
+        documented.__doc__ = re.sub(r"^( *)\{(\w+)\}$", section, documented.__doc__, flags=re.M)
+    return documented

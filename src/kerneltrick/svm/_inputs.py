@@ -1,19 +1,34 @@
 """Checking what users pass, once, and naming what is wrong with it."""
 
 import warnings
-from typing import Any
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_random_state, column_or_1d, validate_data
 
+from kerneltrick._core import policy
+from kerneltrick._core.data.rows import takes_objects
+from kerneltrick._core.gram.function import AnyKernel
 from kerneltrick._core.gram.precomputed import check_symmetric
-from kerneltrick._core.runtime.arrays import Array, Matrix
+from kerneltrick._core.runtime.arrays import Array, Data, Matrix
 from kerneltrick._core.runtime.threads import for_ranges
+from kerneltrick.kernels._base import Kernel, as_table
+
+RandomState: TypeAlias = int | np.random.RandomState | None
 
 
-def _canonical(X: Any) -> Any:
+class Labels(NamedTuple):
+    """A checked y."""
+
+    classes: Array | None = None
+    """Each row's position among the `class_names`."""
+    class_names: Array | None = None
+    targets: Array | None = None
+
+
+def _canonical(X: Data) -> Data:
     """CSR with sorted, distinct, non-zero entries. The caller's arrays are only read."""
     if X.ndim != 2:
         raise ValueError(f"X must have shape (rows, features), not {X.shape}. Reshape your data.")
@@ -35,7 +50,9 @@ def _name(value: float) -> str:
 def check_finite(X: Matrix, name: str, columns: Array | None = None, threads: int = 1) -> None:
     """Raise an error that locates the first NaN or infinity in an array or a CSR matrix."""
     values = X if isinstance(X, np.ndarray) else X.data
-    if values.dtype.kind != "f" or (values.size < 2**18 and np.isfinite(values).all()):
+    if values.dtype.kind != "f" or (
+        values.size < policy.PARALLEL_COPY_ENTRIES and np.isfinite(values).all()
+    ):
         return
     faults: list[int] = []
 
@@ -43,15 +60,16 @@ def check_finite(X: Matrix, name: str, columns: Array | None = None, threads: in
         if not np.isfinite(values[start:stop]).all():
             faults.append(start)
 
-    step = max(1, 2**18 * len(values) // max(1, values.size))
+    step = max(1, policy.PARALLEL_COPY_ENTRIES * len(values) // max(1, values.size))
     for_ranges(scan, len(values), values.size, threads, longest=step)
     if not faults:
         return
     part = values[min(faults) : min(faults) + step]
     index = np.argwhere(~np.isfinite(part))[0]
-    value, (row, *column) = part[tuple(index)], index
+    value = part[tuple(index)]
+    row, *column = index
     row += min(faults)
-    if values is not X:
+    if not isinstance(X, np.ndarray):
         row, column = np.searchsorted(X.indptr, row, side="right") - 1, [X.indices[row]]
     place = f"row {row}" + "".join(f", column {j}" for j in column)
     if columns is not None:
@@ -62,7 +80,7 @@ def check_finite(X: Matrix, name: str, columns: Array | None = None, threads: in
     )
 
 
-def as_matrix(estimator: BaseEstimator, X: Any, reset: bool) -> Matrix:
+def as_matrix(estimator: BaseEstimator, X: Data, reset: bool) -> Matrix:
     """X as a numeric array or canonical CSR, with its columns recorded or checked."""
     is_sparse = sparse.issparse(X)
     X = _canonical(X) if is_sparse else X
@@ -94,13 +112,13 @@ def as_matrix(estimator: BaseEstimator, X: Any, reset: bool) -> Matrix:
         raise
 
 
-def as_features(estimator: BaseEstimator, X: Any, reset: bool, threads: int) -> Matrix:
+def as_features(estimator: BaseEstimator, X: Data, reset: bool, threads: int) -> Matrix:
     X = as_matrix(estimator, X, reset)
     check_finite(X, "X", getattr(estimator, "feature_names_in_", None), threads)
     return X
 
 
-def as_kernel_matrix(estimator: BaseEstimator, K: Any, reset: bool, threads: int) -> Array:
+def as_kernel_matrix(estimator: BaseEstimator, K: Data, reset: bool, threads: int) -> Array:
     """A precomputed kernel: square and symmetric to fit, rows × training rows to predict."""
     if sparse.issparse(K):
         raise TypeError("Sparse precomputed kernels are not supported. Pass a dense array.")
@@ -121,13 +139,29 @@ def as_kernel_matrix(estimator: BaseEstimator, K: Any, reset: bool, threads: int
     return K
 
 
-def as_objects(X: Any) -> Any:
+def as_objects(X: Data) -> Data:
     """Rows for a kernel function, in a form that can be indexed."""
     if sparse.issparse(X):
         return X.tocsr()
     if not hasattr(X, "__len__") or isinstance(X, str) or not len(X):
         raise ValueError("X must be a sequence of at least one row.")
     return X if hasattr(X, "shape") else list(X)
+
+
+def as_rows(
+    estimator: BaseEstimator, X: Data, kernel: AnyKernel | str, reset: bool, threads: int
+) -> Data:
+    """X in the form that a kernel takes. If it may `reset` them, its columns are recorded."""
+    if isinstance(kernel, str) and kernel == "precomputed":
+        return as_kernel_matrix(estimator, X, reset, threads)
+    if not takes_objects(kernel):
+        return as_features(estimator, X, reset, threads)
+    if not isinstance(kernel, Kernel):
+        return as_objects(X)
+    table = as_table(X)
+    named = X if hasattr(X, "columns") else table
+    validate_data(estimator, named, reset=reset, skip_check_array=True)
+    return table
 
 
 def _check_length(values: Array, name: str, rows: int) -> None:
@@ -138,14 +172,14 @@ def _check_length(values: Array, name: str, rows: int) -> None:
         )
 
 
-def _require(y: Any, estimator: BaseEstimator) -> None:
+def _require(y: Data, estimator: BaseEstimator) -> None:
     if y is None:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
 
 
-def as_labels(estimator: BaseEstimator, y: Any, rows: int) -> tuple[Array, Array]:
+def as_labels(estimator: BaseEstimator, y: Data, rows: int) -> tuple[Array, Array]:
     """The sorted classes, and each row's index among them."""
     _require(y, estimator)
     if not (type(y) is np.ndarray and y.ndim == 1):
@@ -154,6 +188,7 @@ def as_labels(estimator: BaseEstimator, y: Any, rows: int) -> tuple[Array, Array
     check_finite(y, "y")
     if y.dtype.kind == "O":
         for row, label in enumerate(y):
+            # NaN is unequal to itself, and pandas' NA is neither equal nor unequal.
             if not isinstance(label, str) and (label is None or (label == label) is not True):
                 raise ValueError(f"Input y contains NaN or a missing label at row {row}.")
     if y.dtype.kind not in "iubU" and not (y.dtype.kind == "f" and (y == np.rint(y)).all()):
@@ -164,7 +199,7 @@ def as_labels(estimator: BaseEstimator, y: Any, rows: int) -> tuple[Array, Array
     return classes, classes.searchsorted(y)
 
 
-def as_targets(estimator: BaseEstimator, y: Any, rows: int) -> Array:
+def as_targets(estimator: BaseEstimator, y: Data, rows: int) -> Array:
     """Regression targets, of shape (rows, targets)."""
     _require(y, estimator)
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fiub"):
@@ -178,19 +213,20 @@ def as_targets(estimator: BaseEstimator, y: Any, rows: int) -> Array:
     return np.ascontiguousarray(y.reshape(rows, -1), dtype=np.float64)
 
 
-def as_groups(groups: Any, rows: int) -> Array | None:
+def as_groups(groups: Data, rows: int) -> Array | None:
     if groups is None:
         return None
-    _check_length(groups := column_or_1d(groups), "groups", rows)
+    groups = column_or_1d(groups)
+    _check_length(groups, "groups", rows)
     return np.unique(groups, return_inverse=True)[1]
 
 
-def as_seed(random_state: Any) -> int:
+def as_seed(random_state: RandomState) -> int:
     """None gives the same seed every time, so that fits repeat."""
     return 0 if random_state is None else int(check_random_state(random_state).randint(2**31 - 1))
 
 
-def as_weights(sample_weight: Any, rows: int) -> Array:
+def as_weights(sample_weight: Data, rows: int) -> Array:
     if sample_weight is None:
         return np.ones(rows)
     weight = np.array(np.asarray(sample_weight), dtype=np.float64)

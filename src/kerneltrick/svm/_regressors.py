@@ -1,47 +1,73 @@
 """SVR and NuSVR."""
 
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval
 
-from kerneltrick._core.data.dataset import Dataset
-from kerneltrick._core.runtime.arrays import Array
+from kerneltrick._core.gram.function import AnyKernel
+from kerneltrick._core.runtime.arrays import Array, Data
 from kerneltrick._core.runtime.files import PathLike
+from kerneltrick._core.runtime.public import public
 from kerneltrick._core.training.formulations import EpsilonRegression, Formulation, NuRegression
-from kerneltrick._core.training.layouts import Layout, TargetLayout
 from kerneltrick.svm import _inputs as inputs
 from kerneltrick.svm._base import C_RANGE, NU_RANGE, BaseSVM
 from kerneltrick.svm._docstrings import with_shared_docs
+from kerneltrick.svm._registry import registered
 
 
 class BaseRegressor(RegressorMixin, BaseSVM):
     _parameter_constraints: ClassVar = {**BaseSVM._parameter_constraints, "C": C_RANGE}
     C: float
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to rows X and targets y, shape (n,) or (n, targets). A weight counts as repeats."""
+    @with_shared_docs
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit a function to each target.
+
+        Parameters
+        ----------
+        {training_rows}
+        y : array-like of shape (n,) or (n, targets)
+            Several targets share their support vectors and kernel values.
+        {sample_weight}
+
+        Returns
+        -------
+        self
+            Fitted. If the fit fails or is interrupted, the last model stays as it was.
+        """
         self._fit_to(X, y, sample_weight)
         return self
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
 
-    def _labels(self, y: Any, rows: int) -> dict[str, Array]:
-        return {"targets": inputs.as_targets(self, y, rows)}
+    def _labels(self, y: Data, rows: int) -> inputs.Labels:
+        return inputs.Labels(targets=inputs.as_targets(self, y, rows))
 
-    def _layout(self, data: Dataset) -> Layout:
-        return TargetLayout(data.targets, has_both_signs=True)
+    @with_shared_docs
+    def predict(self, X: Data) -> Array:
+        """Predictions, in float64.
 
-    def predict(self, X: Any) -> Array:
-        """Predictions in float64, of shape (n,), or (n, targets) for several targets."""
-        values = self._machine.decide(*self._rows_to_predict(X))
+        Parameters
+        ----------
+        {new_rows}
+
+        Returns
+        -------
+        ndarray of shape (n,), or (n, targets) for several targets
+        """
+        machine, X, threads = self._predicting(X)
+        values = machine.decide(X, threads)
         return values[:, 0] if values.shape[1] == 1 else values
 
 
+@registered
+@public("kerneltrick")
 @with_shared_docs
 class SVR(BaseRegressor):
     """ε-support vector regression, for one target or several.
@@ -59,8 +85,18 @@ class SVR(BaseRegressor):
     ----------
     {attributes}
 
+    See Also
+    --------
+    NuSVR : The same models, with a share of rows in place of epsilon.
+    SVRCV : With C, epsilon and gamma chosen by cross-validation.
+
+    References
+    ----------
+    {libsvm_reference}
+
     Examples
     --------
+    >>> from kerneltrick import SVR
     >>> model = SVR(kernel="linear", C=10, epsilon=0).fit([[0], [1], [2]], [1, 3, 5])
     >>> model.predict([[3]]).round(6)
     array([7.])
@@ -77,7 +113,7 @@ class SVR(BaseRegressor):
         *,
         C: float = 1.0,
         epsilon: float = 0.1,
-        kernel: Any = "rbf",
+        kernel: AnyKernel | str = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
@@ -98,6 +134,8 @@ class SVR(BaseRegressor):
         return EpsilonRegression(float(self.C), float(self.epsilon))
 
 
+@registered
+@public("kerneltrick")
 @with_shared_docs
 class NuSVR(BaseRegressor):
     """ν-support vector regression, which finds its own tube, for one target or several.
@@ -115,8 +153,17 @@ class NuSVR(BaseRegressor):
     ----------
     {attributes}
 
+    See Also
+    --------
+    SVR : The same models, with the width of the tube in place of nu.
+
+    References
+    ----------
+    {libsvm_reference}
+
     Examples
     --------
+    >>> from kerneltrick import NuSVR
     >>> NuSVR(kernel="linear", C=10).fit([[0], [1], [2]], [1, 3, 5]).coef_.round(6)
     array([[2.]])
     """
@@ -129,7 +176,7 @@ class NuSVR(BaseRegressor):
         *,
         nu: float = 0.5,
         C: float = 1.0,
-        kernel: Any = "rbf",
+        kernel: AnyKernel | str = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,

@@ -14,8 +14,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from numbers import Number
-from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 
 import numpy as np
 
@@ -28,20 +27,20 @@ UNKNOWN = object()
 """Stands among the mutable objects for something whose state cannot be seen."""
 
 
-def spelled(value: Any, mutable: list[Any] | None = None) -> str:
+def spelled(value: object, mutable: list[object] | None = None) -> str:
     """The objects that its code reads, and that the text leaves out, are added to `mutable`."""
     return _Speller([] if mutable is None else mutable).spelled(value)
 
 
-def _plain_text(value: Any) -> str:
+def _plain_text(value: object) -> str:
     with np.printoptions(threshold=sys.maxsize, precision=17):
         return re.sub(r" at 0x\w+", "", repr(value))
 
 
-def _is_installed(value: Any) -> bool:
+def _is_installed(value: object) -> bool:
     """Whether a module, class or function is a library's, which nobody edits between two runs."""
     name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
-    if name is None or name in sys.builtin_module_names or name.startswith("kerneltrick."):
+    if name is None or name in sys.builtin_module_names or name.split(".")[0] == "kerneltrick":
         return True
     return (getattr(sys.modules.get(name), "__file__", None) or "").startswith(_INSTALLED)
 
@@ -54,16 +53,16 @@ def _code_within(code: CodeType) -> Iterator[CodeType]:
 
 
 class _Speller:
-    def __init__(self, mutable: list[Any]) -> None:
+    def __init__(self, mutable: list[object]) -> None:
         self._mutable, self._seen = mutable, set[int]()
 
-    def spelled(self, value: Any) -> str:
+    def spelled(self, value: object) -> str:
         parts = self._code_in(value)
         if not parts:
             return _plain_text(value)
         return f"{_plain_text(value)} {hashlib.sha256(repr(parts).encode()).hexdigest()}"
 
-    def _code_in(self, value: Any) -> list[Any]:
+    def _code_in(self, value: object) -> list[object]:
         """What decides the behaviour of any code in a value, beyond what its `repr` shows."""
         if isinstance(value, dict | list | tuple):
             items = value.values() if isinstance(value, dict) else value
@@ -92,12 +91,12 @@ class _Speller:
         attributes = sorted(getattr(owner, "__dict__", {}).items())
         return [*self._code_in(function), *(self._read(item) for _, item in attributes)]
 
-    def _note_if_editable(self, value: Any) -> None:
+    def _note_if_editable(self, value: object) -> None:
         if not _is_installed(value):
             self._mutable.append(UNKNOWN)
 
-    def _function(self, function: FunctionType) -> list[Any]:
-        parts: list[Any] = [self.spelled((function.__defaults__, function.__kwdefaults__))]
+    def _function(self, function: FunctionType) -> list[object]:
+        parts: list[object] = [self.spelled((function.__defaults__, function.__kwdefaults__))]
         loaded, assigned = set(), set()
         for code in _code_within(function.__code__):
             # A set of constants is listed in another order by every process.
@@ -123,7 +122,7 @@ class _Speller:
         # A name that the function assigns to is its own state, as a list that it fills would be.
         return parts + [self._read([v] if name in assigned else v) for name, v in scope.items()]
 
-    def _read(self, value: Any) -> str:
+    def _read(self, value: object) -> str:
         if isinstance(value, np.ndarray) and value.dtype != object:
             return hashlib.sha256(value.tobytes()).hexdigest()
         if isinstance(value, _CONSTANTS) or callable(value):
@@ -132,7 +131,7 @@ class _Speller:
         return type(value).__name__
 
 
-def _contents(cell: Any) -> Any:
+def _contents(cell: CellType) -> object:
     try:
         return cell.cell_contents
     except ValueError:  # The variable has not been assigned yet.

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from typing import Any
 
 import numpy as np
 
@@ -12,20 +11,18 @@ from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.runtime.threads import thread_count
 from kerneltrick.kernels import Kernel, Linear
 from kerneltrick.kernels._metrics import dense
+from kerneltrick.svm._base import BaseSVM, state_of
 
 
-def _two_class_machine(estimator: Any, name: str) -> Machine:
-    machine: Machine = estimator._machine
+def _two_class_machine(estimator: BaseSVM, name: str) -> Machine:
+    machine = state_of(estimator).machine
     if len(machine.class_sizes) != 2:
         raise AttributeError(f"{name} is only available for two classes.")
     return machine
 
 
-class TextbookAttributes:
+class TextbookAttributes(BaseSVM):
     """Positive means `classes_[1]`, as for `decision_function`."""
-
-    _squared_norm: float
-    n_jobs: int | None
 
     @property
     def alpha_(self) -> Array:
@@ -42,7 +39,9 @@ class TextbookAttributes:
         """The full width of the margin in feature space, 2 / ‖w‖."""
         machine = _two_class_machine(self, "margin_")
         if machine.vectors is None:
-            squared = self._squared_norm
+            if self._state.squared_norm is None:
+                raise AttributeError("margin_ is not available: LIBSVM's files do not keep it.")
+            squared = self._state.squared_norm
         elif isinstance(machine.kernel, Linear):
             w = primal_weights(machine.vectors, machine.terms)
             squared = (w * w).sum()

@@ -2,25 +2,31 @@
 
 import contextlib
 import re
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.metrics import r2_score
 
-from kerneltrick._core.runtime.arrays import Array, Matrix
+from kerneltrick._core.formats.pickles import pickled_record, record_in
+from kerneltrick._core.runtime.arrays import Array, Data, Matrix
+from kerneltrick._core.runtime.public import public
+from kerneltrick._core.runtime.records import Record
+from kerneltrick.svm._base import BaseSVM, state_of
 from kerneltrick.tables._columns import Column
-from kerneltrick.tables._encoding import Coder, Standardised, encoded
+from kerneltrick.tables._encoding import CODERS, Coder, Standardised, encoded
 from kerneltrick.tables._reading.source import Reading, Source
 from kerneltrick.tables._reading.spelling import cell_text
 from kerneltrick.tables._reading.table import Table
 from kerneltrick.tables._schema import Schema
 
 OUTLIER_LABELS = "inlier", "outlier"
+_PLAIN_FIELDS = "target_scale", "class_factors", "first_index", "summary"
 
 
+@public("kerneltrick.tables")
 @dataclass(eq=False)
 class TableModel:
     """What `kerneltrick fit` makes: the columns' types, their encoding and an SVM.
@@ -39,20 +45,31 @@ class TableModel:
 
     schema: Schema = field(repr=False)
     coders: list[Coder] = field(repr=False)
-    estimator: Any
+    estimator: BaseSVM
     target_scale: tuple[float, float] = field(default=(0.0, 1.0), repr=False)
     """The target is the first, plus the second times the estimator's prediction."""
     class_factors: Array | None = field(default=None, repr=False)
     """The class with most probability times this is predicted. Without it, the vote decides."""
     first_index: int = field(default=1, repr=False)
     """The index in LIBSVM text of a matrix's column 0."""
-    summary: dict[str, Any] = field(default_factory=dict, repr=False)
+    summary: Record = field(default_factory=dict, repr=False)
+
+    def __getstate__(self) -> Record:
+        fields = {"schema", "coders", *_PLAIN_FIELDS}
+        rest = {name: value for name, value in vars(self).items() if name not in fields}
+        return {**rest, **pickled_record(table_record(self))}
+
+    def __setstate__(self, state: Record) -> None:
+        rest, record = record_in(state)
+        vars(self).update(rest)
+        if record is not None:
+            vars(self).update(vars(table_from(record, self.estimator)))
 
     @classmethod
-    def around(cls, model: Any) -> "TableModel":
+    def around(cls, model: BaseEstimator) -> "TableModel":
         """An estimator or a search, taking numeric columns as they are."""
         model = getattr(model, "best_estimator_", model)
-        machine, labels = model._machine, getattr(model, "classes_", ())
+        machine, labels = state_of(model).machine, getattr(model, "classes_", ())
         is_plain = machine.vectors is not None and not (
             machine.is_open or machine.kernel.takes_text
         )
@@ -60,13 +77,10 @@ class TableModel:
             raise ValueError(
                 "This model's kernel, input or several targets need Python: see kerneltrick.load."
             )
-        task = (
-            "classification"
-            if is_classifier(model)
-            else "regression"
-            if is_regressor(model)
-            else "outliers"
-        )
+        if is_classifier(model):
+            task = "classification"
+        else:
+            task = "regression" if is_regressor(model) else "outliers"
         names = getattr(model, "feature_names_in_", range(1, model.n_features_in_ + 1))
         target = Column("", "category" if len(labels) else "number", list(map(cell_text, labels)))
         columns = [Column(str(name), "number") for name in names]
@@ -149,8 +163,18 @@ class TableModel:
         shares[:, slice(None) if is_whole else model.classes_] = model.predict_proba(X)
         return (shares * self.class_factors).argmax(axis=1), shares
 
-    def transform(self, X: Any) -> Matrix:
-        """The imputed, encoded and scaled rows that `estimator` takes."""
+    def transform(self, X: Data) -> Matrix:
+        """The imputed, encoded and scaled rows that `estimator` takes.
+
+        Parameters
+        ----------
+        X : data frame of shape (n, columns), or a sparse matrix for a model of LIBSVM text
+            With the training table's columns. Others are ignored.
+
+        Returns
+        -------
+        ndarray or CSR matrix of shape (n, features)
+        """
         if not self.schema.is_sparse:
             return encoded(self.coders, self.values(Table.of(X, self.source("X"))))
         X = sparse.csr_array(X, dtype=float).sorted_indices()
@@ -158,28 +182,51 @@ class TableModel:
         matrix = sparse.csr_array(entries, (X.shape[0], X.shape[1] + 1))
         return encoded(self.coders, self.values(Table(Source("X"), [], np.empty(0), matrix)))
 
-    def predict(self, X: Any) -> Array:
-        """Labels or numbers; for outliers, 1 inside the frontier and -1 outside."""
+    def predict(self, X: Data) -> Array:
+        """Predict the target of each row.
+
+        Parameters
+        ----------
+        X : data frame of shape (n, columns)
+            As for `transform`.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Labels or numbers; for outliers, 1 inside the frontier and -1 outside.
+        """
         predicted, task = self.outputs(self.transform(X))[0], self.schema.task
         if task == "classification":
             return self.classes_[predicted]
         return 1 - 2 * predicted if task == "outliers" else predicted
 
     @property
-    def predict_proba(self) -> Any:
+    def predict_proba(self) -> Callable[[Data], Array]:
         """A classifier's probability of each of `classes_`, shape (rows, classes)."""
         if self.schema.task != "classification":
             raise AttributeError("Only a classifier has predict_proba.")
         return lambda X: self.outputs(self.transform(X))[1]
 
     @property
-    def decision_function(self) -> Any:
+    def decision_function(self) -> Callable[[Data], Array]:
         """The decision values of a classifier, or of the frontier around inliers."""
         decide = self.estimator.decision_function
         return lambda X: decide(self.transform(X))
 
-    def score(self, X: Any, y: Any) -> float:
-        """Accuracy, or for regression R²."""
+    def score(self, X: Data, y: Data) -> float:
+        """Accuracy, or for regression R².
+
+        Parameters
+        ----------
+        X : data frame of shape (n, columns)
+            As for `transform`.
+        y : array-like of shape (n,)
+            The true labels or targets. Rows where it is missing do not count.
+
+        Returns
+        -------
+        float
+        """
         predicted = self.outputs(self.transform(X))[0]
         if self.schema.task == "outliers":
             return float(np.mean(1 - 2 * predicted == np.asarray(y)))
@@ -188,3 +235,26 @@ class TableModel:
         if self.schema.task == "regression":
             return float(r2_score(actual[is_known], predicted[is_known]))
         return float(np.mean((actual == predicted)[is_known]))
+
+
+def table_record(model: TableModel) -> Record:
+    """All but the estimator, as the plain data that a model file and a pickle hold."""
+    return {
+        **asdict(model.schema),
+        "coders": [asdict(coder) for coder in model.coders],
+        **{name: getattr(model, name) for name in _PLAIN_FIELDS},
+    }
+
+
+def table_from(record: Record, estimator: BaseSVM) -> TableModel:
+    schema = Schema(
+        task=record["task"],
+        columns=[Column(**column) for column in record["columns"]],
+        target=None if record["target"] is None else Column(**record["target"]),
+        target_position=record["target_position"],
+        has_header=bool(record["has_header"]),
+        reading=Reading(**record.get("reading") or {}),  # Format version 1 has none.
+    )
+    coded = zip(schema.used, record["coders"], strict=True)
+    coders = [CODERS[column.kind](**fields) for column, fields in coded]
+    return TableModel(schema, coders, estimator, **{name: record[name] for name in _PLAIN_FIELDS})

@@ -15,11 +15,10 @@ from scipy import sparse
 
 import kerneltrick
 from kerneltrick import SVC, SVCCV, SVR, SVRCV, OneClassSVM, kernels
+from kerneltrick._core import policy
 from kerneltrick._core.backends.cuda import active
 from kerneltrick._core.backends.cuda import device as devices
 from kerneltrick._core.backends.cuda.gram import device_gram
-from kerneltrick._core.solver import batch
-from kerneltrick._core.solver.methods import active as solver_active
 from tests.support.devices import numpy_device, strict_device
 from tests.support.problems import ESTIMATORS, assert_exact, blobs, sparse_task, task, values
 from tests.support.tables import command, fit, orchards
@@ -32,8 +31,8 @@ STRICT = devices.open_device if IS_REAL else strict_device
 def device(request, monkeypatch):
     """Small problems take the paths of large ones."""
     monkeypatch.setattr(devices, "open_device", opener := getattr(request, "param", STRICT))
-    monkeypatch.setattr(batch, "_SMALL_CYCLES", 0)
-    monkeypatch.setattr(solver_active, "_REMOTE_VARIABLES", 100)
+    monkeypatch.setattr(policy, "SMALL_BLOCK_CYCLES", 0)
+    monkeypatch.setattr(policy, "FEWEST_REMOTE_VARIABLES", 100)
     return opener(None)
 
 
@@ -111,21 +110,21 @@ def test_sparse_rows_strings_classes_and_probabilities():
 
 
 def test_little_crosses_in_a_round_and_x_stays(device, monkeypatch):
-    fetched, rounds, survey = [], [], active.DeviceActiveSet._survey
+    fetched, rounds, report = [], [], active.DeviceActiveSet._report
 
     def to_host(array):
         fetched.append(array.shape)
         return device.to_host(array)
 
     def counted(*arguments):
-        before, result = len(fetched), survey(*arguments)
+        before, result = len(fetched), report(*arguments)
         rounds.append(sum(map(math.prod, fetched[before:])) - 2 * len(result.free))
         return result
 
     monkeypatch.setattr(
         devices, "open_device", lambda _: dataclasses.replace(device, to_host=to_host)
     )
-    monkeypatch.setattr(active.DeviceActiveSet, "_survey", counted)
+    monkeypatch.setattr(active.DeviceActiveSet, "_report", counted)
     X, y = blobs(9000, 7, sep=0.8)
     model = SVC(device="cuda").fit(device.put(X), y)
     assert_exact(model, X, y)

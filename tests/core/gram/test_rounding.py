@@ -91,7 +91,7 @@ NAMES = [
 def assert_bounds_hold(exact, K, rng):
     count = len(K)
     just_off = np.full(count, 1 + 0.99 * 2.0**-24)
-    for gram in {exact, exact.rough()}:
+    for gram in {exact, exact.as_float32()}:
         for coef in (just_off, np.full(count, 0.1), rng.normal(size=count), np.eye(count)[7]):
             sums, bound = bounded_product(gram, coef)
             assert (abs(sums - coef @ K) <= bound + ORACLE_ERROR * (abs(coef) @ abs(K))).all()
@@ -137,15 +137,15 @@ def test_stored_values_keep_the_bounds_of_their_origin():
 
 
 def test_skipping_distant_rows_is_within_the_bounds():
-    # Every row has crowds of others just past the horizon, in either precision.
+    # Every row has crowds of others just past the cutoff, in either precision.
     rng = np.random.default_rng(0)
-    for horizon in (20.01, 42.01):
-        base = np.sqrt(horizon) * (np.arange(2400) % 30)[:, None] + 1e-4 * rng.random((2400, 1))
+    for cutoff in (20.01, 42.01):
+        base = np.sqrt(cutoff) * (np.arange(2400) % 30)[:, None] + 1e-4 * rng.random((2400, 1))
         gram = gram_of(kernels.Gaussian(gamma=1), base, 1)
         assert gram.preferred_order(np.arange(2400)) is not None
         coef = 1.0 * (np.arange(2400) % 2)
         truth = coef @ np.exp(-((base.astype(LONG) - base[:60].T) ** 2))
-        for each in (gram, gram.rough()):
+        for each in (gram, gram.as_float32()):
             sums, bound = bounded_product(each, coef)
             assert (abs(sums[:60] - truth) <= bound[:60] + ORACLE_ERROR * truth).all()
 

@@ -39,7 +39,7 @@ def product(gram, sources, coef, targets, threads=1):
 def test_blocks_and_products(kernel, layout):
     X, rng = rows(layout), np.random.default_rng(1)
     K, exact = kernel(X), TiledGram(kernel, X, 1)
-    for gram, tolerance in ((exact, 1e-12), (exact.rough(), 2e-4)):
+    for gram, tolerance in ((exact, 1e-12), (exact.as_float32(), 2e-4)):
         for count, width in [(1, 1), (5, 9), (49, 33), (97, 65), (3, 333), (200, 130)]:
             sources, targets = rng.permutation(333)[:count], rng.permutation(333)[:width]
             expected, coef = K[np.ix_(sources, targets)], rng.normal(size=count)
@@ -67,7 +67,10 @@ def test_elementary_functions_are_accurate_to_float64():
 @pytest.mark.parametrize("layout", ["dense", "sparse"])
 @pytest.mark.parametrize("budget", [0, 50_000, 10**7])
 def test_cache_changes_no_bit(layout, budget):
-    gram, rng = TiledGram(Gaussian(gamma=0.05), rows(layout), 1).rough(), np.random.default_rng(0)
+    gram, rng = (
+        TiledGram(Gaussian(gamma=0.05), rows(layout), 1).as_float32(),
+        np.random.default_rng(0),
+    )
     cache = CachedGram(gram, np.arange(333), budget)
     for _ in range(12):
         sources, targets = rng.integers(0, 333, 110), np.sort(rng.permutation(333)[:150])

@@ -9,15 +9,15 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from kerneltrick import SVC, SVR, NuSVC, NuSVR, OneClassSVM
-from kerneltrick._core.training import layouts
+from kerneltrick._core import policy
 from tests.support.problems import assert_exact, blobs, peak_bytes, values
 
 
 @pytest.fixture
 def small_parts(monkeypatch):
     def shrink():
-        monkeypatch.setattr(layouts, "_PART_VARIABLES", 1)
-        monkeypatch.setattr(layouts, "_PART_PROBLEMS", 4)
+        monkeypatch.setattr(policy, "PART_VARIABLES", 1)
+        monkeypatch.setattr(policy, "PART_PROBLEMS", 4)
 
     return shrink
 

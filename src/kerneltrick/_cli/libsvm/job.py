@@ -8,8 +8,10 @@ import numpy as np
 
 from kerneltrick._cli.libsvm.scores import LAPLACE
 from kerneltrick._cli.libsvm.summary import summary
+from kerneltrick._core.backends.cpu import CpuBackend
 from kerneltrick._core.data.dataset import Dataset
 from kerneltrick._core.data.folds import scoring_split
+from kerneltrick._core.data.rows import host_rows
 from kerneltrick._core.formats.libsvm.model import (
     KERNEL_TYPES,
     SVM_TYPES,
@@ -20,24 +22,26 @@ from kerneltrick._core.formats.libsvm.model import (
 from kerneltrick._core.formats.libsvm.numbers import integer, number
 from kerneltrick._core.formats.libsvm.rows import read_rows, wrong_format
 from kerneltrick._core.gram.base import Terms
+from kerneltrick._core.gram.function import AnyKernel
 from kerneltrick._core.gram.precomputed import check_symmetric
-from kerneltrick._core.model.expansions import AnyKernel
 from kerneltrick._core.model.machine import Machine
 from kerneltrick._core.model.probability import Calibration
-from kerneltrick._core.runtime.arrays import Array
+from kerneltrick._core.runtime.arrays import Array, Data
 from kerneltrick._core.runtime.memory import cache_bytes
 from kerneltrick._core.runtime.threads import for_each, thread_count
 from kerneltrick._core.training import formulations
 from kerneltrick._core.training.calibration import FOLDS
 from kerneltrick._core.training.layouts import (
-    Layout,
-    PairLayout,
-    TargetLayout,
     unopposed_intercepts,
 )
-from kerneltrick._core.training.trainer import Options, Trainer
+from kerneltrick._core.training.trainer import Options, Spec, train
 from kerneltrick._core.training.trouble import degeneracy, shortfall
 from kerneltrick.kernels._named import named_kernel
+
+_OUTLYING_DEVIATIONS = 5
+"""As in LIBSVM, larger errors do not count in the scale of a regressor's noise."""
+_TELLING_LENGTH = 40
+"""Warnings that begin with so many of the same characters differ only in their numbers."""
 
 
 def _in_order_of_appearance(y: Array) -> tuple[Array, Array]:
@@ -67,17 +71,32 @@ class Job:
         kind = self._choice("s", 0, 4)
         self.svm_type, self.is_classifier = SVM_TYPES[kind], kind < 2
         self.wants_probabilities = bool(self._choice("b", 0, 1))
-        self._formulation = (
-            lambda: formulations.CClassification(self._price()),
-            lambda: formulations.NuClassification(self._positive("n", 0.5, most=1)),
-            lambda: formulations.OneClass(self._positive("n", 0.5, most=1)),
-            lambda: formulations.EpsilonRegression(self._price(), self._size("p", 0.1)),
-            lambda: formulations.NuRegression(self._price(), self._positive("n", 0.5, 1)),
-        )[kind]()
+        self._formulation = self._formulation_of(self.svm_type)
         cache = cache_bytes(self._positive("m", 1) if "m" in flags else None)
-        self._options = Options(self._positive("e", 1e-3), cache, bool(self._choice("h", 1, 1)))
+        self._options = Options(
+            tol=self._positive("e", 1e-3),
+            cache_bytes=cache,
+            shrinking=bool(self._choice("h", default=1, most=1)),
+        )
         self._weights = _class_weights(flags, may_be_infinite=self.svm_type != "nu_svc")
         self._read(path, list(KERNEL_TYPES)[self._choice("t", 2, 4)])
+
+    def _formulation_of(self, svm_type: str) -> formulations.Formulation:
+        """Only the flags that it takes are read."""
+        match svm_type:
+            case "c_svc":
+                return formulations.CClassification(self._price())
+            case "nu_svc":
+                return formulations.NuClassification(self._nu())
+            case "one_class":
+                return formulations.OneClass(self._nu())
+            case "epsilon_svr":
+                return formulations.EpsilonRegression(self._price(), self._size("p", 0.1))
+            case _:
+                return formulations.NuRegression(self._price(), self._nu())
+
+    def _nu(self) -> float:
+        return self._positive("n", 0.5, most=1)
 
     def _choice(self, flag: str, default: int, most: int) -> int:
         return integer(self._flags.get(flag, str(default)), f"-{flag}", 0, most)
@@ -94,21 +113,25 @@ class Job:
 
     def _positive(self, flag: str, default: float, most: float = math.inf) -> float:
         if not 0 < (value := number(self._flags.get(flag, str(default)), f"-{flag}")) <= most:
-            limit = f" and at most {most}" * (most < math.inf)
+            limit = f" and at most {most}" if most < math.inf else ""
             raise ValueError(f"-{flag} must be above 0{limit}, not {value:g}.")
         return value
 
     def _warn(self, message: str | None) -> None:
-        if message and message[:40] not in self._warnings:
-            self._warnings.add(message[:40])
+        if message and message[:_TELLING_LENGTH] not in self._warnings:
+            self._warnings.add(message[:_TELLING_LENGTH])
             print(f"WARNING: {message}", file=sys.stderr)
 
     def _read(self, path: str, kernel: str) -> None:
         degree, gamma = self._choice("d", 3, 2**31 - 1), self._size("g", 0)
         coef0, rows = number(self._flags.get("r", "0"), "-r"), read_rows(path, self.threads)
-        self.y, self._X, largest = rows.leading[:, 0], rows.X, rows.X.shape[1] - 1
+        self.y = rows.leading[:, 0]
+        self._X: Data = rows.X
+        largest = rows.X.shape[1] - 1
         if self.is_classifier:
-            for row in np.flatnonzero((self.y != np.rint(self.y)) | (abs(self.y) >= 2**31))[:1]:
+            is_wrong = (self.y != np.rint(self.y)) | (abs(self.y) >= 2**31)
+            if is_wrong.any():
+                row = is_wrong.argmax()
                 reason = (
                     f"the label {self.y[row]} is not a 32-bit integer. For regression, use -s 3."
                 )
@@ -124,50 +147,54 @@ class Job:
             self._X.eliminate_zeros()
             self._kernel = named_kernel(kernel, degree, gamma or 1 / max(1, largest), coef0)
 
-    def _dataset(self, rows: Array, classes: Array | None, threads: int) -> Dataset:
-        X, is_matrix = self._X[rows], isinstance(self._kernel, str)
-        X = X.take(self._serials[rows], axis=1) if is_matrix else X
-        targets = self.y[rows, None] if self.svm_type.endswith("svr") else None
-        return Dataset(X, not is_matrix, np.ones(len(rows)), threads, classes, targets, is_matrix)
+    def _dataset(self, rows: Array, threads: int) -> Dataset:
+        X, y = self._X[rows], self.y[rows]
+        if self._kernel == "precomputed":
+            X = X.take(self._serials[rows], axis=1)
+        labels, classes = _in_order_of_appearance(y) if self.is_classifier else (None, None)
+        return Dataset(
+            host_rows(X, self._kernel, threads),
+            np.ones(len(rows)),
+            threads,
+            classes=classes,
+            class_names=labels,
+            targets=y[:, None] if self.svm_type.endswith("svr") else None,
+        )
 
     def train(
         self, rows: Array, threads: int, calibrates: bool, describes: bool = False
     ) -> tuple[LibsvmModel, list[str]]:
         """A model of some rows, and if it `describes`, the lines to print."""
-        y, has_features = self.y[rows], not isinstance(self._kernel, str)
+        data, spec = (
+            self._dataset(rows, threads),
+            Spec(self._formulation, self._kernel, self._options),
+        )
         labels, weights = np.array([1, -1]), np.ones(1)
         if self.is_classifier:
-            labels, classes = _in_order_of_appearance(y)
+            labels = data.class_names
             weights = np.array([self._weights.get(label, 1.0) for label in labels])
             if np.count_nonzero(weights) < 2:
                 model = self._constant(labels, weights > 0, calibrates)
-                return model, ["Total nSV = 0"] * describes
-            data = self._dataset(rows, classes, threads)
-            layout: Layout = PairLayout(
-                data.classes, weights, weights > 0, None if has_features else data.gram_rows
-            )
-        else:
-            data = self._dataset(rows, None, threads)
-            layout = TargetLayout(data.targets, has_both_signs=self.svm_type != "one_class")
-        seed = 0 if calibrates and self.is_classifier else None
-        trainer = Trainer(data, self._kernel, self._formulation, layout)
-        fit = trainer.train(self._options, labels, calibration_seed=seed)
-        self._warn(shortfall(fit, self._options.tol))
+                return model, ["Total nSV = 0"] if describes else []
+            spec = replace(spec, class_weight=weights, calibration_seed=0 if calibrates else None)
+        fit = train(spec, data, CpuBackend())
+        self._warn(shortfall(fit))
         self._warn(degeneracy(fit))
+
         model, lines = LibsvmModel(self.svm_type, fit.machine, labels), []
         if calibrates and model.is_regressor:
-            errors = abs(y - self.held_out(rows, FOLDS, False))
-            model.laplace_scale = errors[errors <= 5 * math.sqrt(2) * errors.mean()].mean()
-            lines += [f"{LAPLACE} {model.laplace_scale:g}"] * describes
+            errors = abs(self.y[rows] - self.held_out(rows, FOLDS, calibrates=False))
+            deviation = math.sqrt(2) * errors.mean()  # Of a Laplace distribution.
+            model.laplace_scale = errors[errors <= _OUTLYING_DEVIATIONS * deviation].mean()
+            lines.append(f"{LAPLACE} {model.laplace_scale:g}")
         elif calibrates and not model.is_classifier:
-            model.density_marks = self._density_marks(fit.machine.decide(data.X, threads)[:, 0])
-        if describes:
-            lines += summary(
-                self.svm_type, fit, data.X, np.bincount(data.row_classes), weights, threads
-            )
-        if not has_features:
+            values = fit.machine.decide(data.rows[np.arange(len(rows))], threads)
+            model.density_marks = self._density_marks(values[:, 0])
+        if self._kernel == "precomputed":
             model.machine = replace(fit.machine, support=self._serials[rows][fit.machine.support])
-        return model, lines
+        if not describes:
+            return model, []
+        return model, lines + summary(self.svm_type, fit, data, weights)
 
     def _constant(self, labels: Array, has_weight: Array, calibrates: bool) -> LibsvmModel:
         if not has_weight.any():
@@ -203,16 +230,14 @@ class Job:
         if folds > len(rows):
             self._warn(f"there are only {len(rows)} rows, so each is a fold of its own.")
         folds, predicted = min(folds, len(rows)), np.empty(len(rows))
-        classes = _in_order_of_appearance(self.y[rows])[1] if self.is_classifier else None
-        fold = scoring_split(self._dataset(rows, classes, self.threads), folds, seed=0).fold
+        fold = scoring_split(self._dataset(rows, self.threads), folds, seed=0).fold
         side_by_side = self.threads if folds >= 2 * self.threads else 1
 
         def predict(k: int) -> None:
             threads = self.threads // side_by_side
             model, _ = self.train(rows[fold != k], threads, calibrates)
-            predicted[fold == k] = model.predict(self._X[rows[fold == k]], threads, calibrates)[
-                :, 0
-            ]
+            held_out = self._X[rows[fold == k]]
+            predicted[fold == k] = model.predict(held_out, threads, calibrates)[:, 0]
 
         for_each(predict, folds, side_by_side)
         return predicted

@@ -1,1 +1,1 @@
-"""Where kernel values are computed."""
+"""Where kernel values are computed: `base.Backend`, and its CPU, CUDA and Dask versions."""

@@ -1,14 +1,15 @@
 """Weighted statistics of the features, for `gamma="scale"` and the warning about scales."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from kerneltrick._core.gram.rows import Rows, rows_of
+from kerneltrick._core.gram.rows import FlatRows, rows_of
 from kerneltrick._core.runtime.arrays import Array, Matrix
 from kerneltrick._core.runtime.jit import jit
 from kerneltrick._core.runtime.simd import inlined
+from kerneltrick._core.runtime.traced import Traced
 from kerneltrick._core.runtime.vectors import strides
 
 _DWARFED = 0.01
@@ -58,11 +59,13 @@ class ColumnStatistics(NamedTuple):
         is_dwarfed = varies & (self.variance < _DWARFED**2 * self.variance[widest])
         is_dwarfed &= self.extent < _DWARFED * self.extent[widest]
         count = np.count_nonzero(is_dwarfed)
-        is_most = count and 2 * count >= np.count_nonzero(varies)
+        is_most = count > 0 and 2 * count >= np.count_nonzero(varies)
         return (np.flatnonzero(is_dwarfed), widest) if is_most else None
 
 
-def _count(x: Any, weight: Any, centre: Any, out: Any, width: Any, j: Any) -> None:
+def _count(
+    x: Traced, weight: Traced, centre: Traced, out: Traced, width: Traced, j: Traced
+) -> None:
     """Count x in column `j`, or a vector of them from there on."""
     first, second, low, high = (out + k * width for k in range(4))
     moved = x - centre.load(j, x.lanes)
@@ -75,13 +78,15 @@ _count_entry = inlined(_count)
 
 
 @inlined
-def _count_row(values: Any, start: Any, weight: Any, centre: Any, out: Any, width: Any) -> None:
+def _count_row(
+    values: Traced, start: Traced, weight: Traced, centre: Traced, out: Traced, width: Traced
+) -> None:
     for j, lanes in strides(width, values.lanes):
         _count(values.load(start + j, lanes), weight, centre, out, width, j)
 
 
 @jit
-def _tally(rows: Rows, share: Array, centre: Array, out: Array) -> None:
+def _tally(rows: FlatRows, share: Array, centre: Array, out: Array) -> None:
     """By column, over stored entries: Σ share × (x - centre) and its square, min, max, Σ share."""
     for row in range(len(share)):
         if not rows.is_sparse:
@@ -98,11 +103,11 @@ def describe(X: Matrix, weight: Array) -> ColumnStatistics:
     first, second, low, high, covered = out
     # Measuring from the heaviest row keeps the digits that a far-off origin would take.
     heaviest = weight.argmax()
-    centre = X[[heaviest]].toarray()[0] if rows.is_sparse else X[heaviest].copy()
+    centre = X[heaviest].copy() if isinstance(X, np.ndarray) else X[[heaviest]].toarray()[0]
     low[:] = high[:] = centre
     _tally(rows, weight / weight.sum(), centre, out)
     with np.errstate(over="ignore", invalid="ignore"):
-        if rows.is_sparse:
+        if not isinstance(X, np.ndarray):
             has_zeros = np.bincount(X.indices, minlength=X.shape[1]) < len(weight)
             zeros = np.maximum(1 - covered, 0) * has_zeros
             first, second = first - zeros * centre, second + zeros * centre**2

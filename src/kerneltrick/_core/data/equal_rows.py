@@ -2,13 +2,12 @@
 
 import hashlib
 import pickle
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from kerneltrick._core.data.samples import row_hashes
-from kerneltrick._core.runtime.arrays import Array, read_only
+from kerneltrick._core.runtime.arrays import Array, Data, read_only
 from kerneltrick._core.runtime.jit import jit
 from kerneltrick._core.runtime.threads import for_ranges
 
@@ -18,7 +17,7 @@ _SAME_POINT = 1e-7
 """So do values this close relative to their range, which covers cancellation in their making."""
 
 
-def row_keys(X: Any, threads: int = 1) -> Array:
+def row_keys(X: Data, threads: int = 1) -> Array:
     """A 64-bit hash of each row of a matrix, a data frame, or a list of anything."""
     if sparse.issparse(X):
         return row_hashes([sparse.csr_array(X, dtype=float)], threads)
@@ -30,7 +29,7 @@ def row_keys(X: Any, threads: int = 1) -> Array:
     return np.array([_object_key(row) for row in X], np.uint64)
 
 
-def _object_key(row: Any) -> int:
+def _object_key(row: object) -> int:
     try:
         return int.from_bytes(hashlib.blake2b(pickle.dumps(row), digest_size=8).digest())
     except (pickle.PicklingError, TypeError, AttributeError):  # Then it equals only itself.

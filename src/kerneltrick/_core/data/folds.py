@@ -28,8 +28,10 @@ class Split(NamedTuple):
 
     def training(self, k: int) -> Array:
         """The other folds, less any copies of held-out rows that groups have put there."""
-        is_other, is_seen = self.fold != k, np.zeros(self.copies.max() + 2, bool)
-        is_seen[self.copies[~is_other]], is_seen[-1] = True, False
+        is_other = self.fold != k
+        is_seen = np.zeros(self.copies.max() + 2, bool)
+        is_seen[self.copies[~is_other]] = True
+        is_seen[-1] = False  # The last place is that of frequent rows, which may be seen.
         is_new = is_other & ~is_seen[self.copies]
         is_class_lost = np.bincount(self.classes, is_new) == 0
         return is_new | (is_other & is_class_lost[self.classes])
@@ -38,9 +40,9 @@ class Split(NamedTuple):
 def scoring_split(data: Dataset, folds: int, seed: int) -> Split:
     """For cross-validation. No fold is left empty, given as many rows and groups as folds."""
     classes, rows = data.row_classes, np.arange(len(data.row_classes))
-    copies = np.where(frequent_rows(data, rows, np.ones(len(rows))), -1, data.cells)
+    copies = np.where(frequent_rows(data, rows, np.ones(len(rows))), -1, data.row_ids)
     # Every fold needs rows of each class, even if there are only copies to give it.
-    distinct = np.bincount(np.unique(data.cells * data.class_count + classes) % data.class_count)
+    distinct = np.bincount(np.unique(data.row_ids * data.class_count + classes) % data.class_count)
     copies[distinct[classes] < folds] = -1
     # Numbered by position, so that the folds do not depend on the features' units.
     together = held_out_together(copies, data.groups, folds)
@@ -55,13 +57,15 @@ def weighted_folds(data: Dataset, folds: int, seed: int) -> tuple[Array, Array]:
     frequent row is scored in one fold without being held out, unless there are groups.
     """
     weight, classes = data.samples.row_weight, data.row_classes
-    rows, (fold, copies) = np.flatnonzero(weight > 0), np.full((2, len(weight)), -1)
-    copies[rows] = np.where(frequent_rows(data, rows, weight[rows]), -1, data.cells[rows])
-    together = data.cells[rows]
+    rows = np.flatnonzero(weight > 0)
+    fold, copies = np.full((2, len(weight)), -1)
+    copies[rows] = np.where(frequent_rows(data, rows, weight[rows]), -1, data.row_ids[rows])
+    together = data.row_ids[rows]
     if data.groups is not None:
         together = held_out_together(copies[rows], data.groups[rows], folds)
     fold[rows] = dealt_folds(classes[rows], folds, seed, together, weight[rows])
-    split, stays = Split(fold, copies, classes), (copies < 0) & (data.groups is None)
+    split = Split(fold, copies, classes)
+    stays = (copies < 0) & (data.groups is None)
     training = [(split.training(k) | stays) & (weight > 0) for k in range(folds)]
     return np.array(training), np.array([split.held_out(k) for k in range(folds)])
 
@@ -71,14 +75,14 @@ def held_out_together(copies: Array, groups: Array | None, folds: int) -> Array:
 
     If chains would leave too little to fill the folds, the groups alone count.
     """
-    cells = np.where(copies < 0, copies.max() + 1 + np.arange(len(copies)), copies)
+    row_ids = np.where(copies < 0, copies.max() + 1 + np.arange(len(copies)), copies)
     if groups is None:
-        return cells
+        return row_ids
     from scipy.sparse.csgraph import connected_components
 
     count = int(groups.max()) + 1
-    size = count + int(cells.max()) + 1
-    links = sparse.csr_array((np.ones(len(groups), bool), (groups, count + cells)), (size, size))
+    size = count + int(row_ids.max()) + 1
+    links = sparse.csr_array((np.ones(len(groups), bool), (groups, count + row_ids)), (size, size))
     chains = connected_components(links, directed=False)[1][groups]
     sizes = np.bincount(chains)
     is_usable = np.count_nonzero(sizes) >= folds and sizes.max() <= len(chains) / 2

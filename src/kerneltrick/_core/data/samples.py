@@ -8,11 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kerneltrick._core.gram.rows import Rows, rows_of
+from kerneltrick._core import policy
+from kerneltrick._core.gram.rows import FlatRows, rows_of
 from kerneltrick._core.runtime.arrays import Array, Matrix
 from kerneltrick._core.runtime.jit import jit
 from kerneltrick._core.runtime.lazy import cached
 from kerneltrick._core.runtime.threads import for_ranges
+
+_SHARING_ERROR = 1e-15
+"""What each subtraction of a share may leave of a coefficient, relative to it."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,9 @@ class Samples:
 
 
 @jit
-def _add_hashes(rows: Rows, bits: Array, salt: int, hashes: Array, start: int, stop: int) -> None:
+def _add_hashes(
+    rows: FlatRows, bits: Array, salt: int, hashes: Array, start: int, stop: int
+) -> None:
     for row in range(start, stop):
         first, total = rows.starts[row], np.uint64(0)
         for entry in range(np.uint64(first), np.uint64(rows.starts[row + 1])):
@@ -53,16 +59,17 @@ def _add_hashes(rows: Rows, bits: Array, salt: int, hashes: Array, start: int, s
 
 
 @jit
-def _mark_changes(rows: Rows, order: Array, is_new: Array) -> None:
+def _mark_changes(rows: FlatRows, order: Array, is_new: Array) -> None:
     """Set `is_new` wherever a row differs from the one before it in `order`."""
     for k in range(1, len(order)):
         if not is_new[k]:
             a, b = rows.starts[order[k - 1]], rows.starts[order[k]]
             size = rows.starts[order[k] + 1] - b
             differs = size != rows.starts[order[k - 1] + 1] - a
-            for entry in range(0 if differs else size):
-                differs |= rows.values[a + entry] != rows.values[b + entry]
-                differs |= rows.is_sparse and rows.columns[a + entry] != rows.columns[b + entry]
+            if not differs:
+                for entry in range(size):
+                    differs |= rows.values[a + entry] != rows.values[b + entry]
+                    differs |= rows.is_sparse and rows.columns[a + entry] != rows.columns[b + entry]
             is_new[k] = differs
 
 
@@ -74,7 +81,7 @@ def row_hashes(tables: list[Matrix], threads: int) -> Array:
         for salt, rows in enumerate(parts):
             _add_hashes(rows, rows.values.view(np.uint64), salt << 40, hashes, start, stop)
 
-    for_ranges(add_hashes, len(hashes), 5 * len(parts[0].values), threads)
+    for_ranges(add_hashes, len(hashes), policy.HASHING_CYCLES * len(parts[0].values), threads)
     return hashes
 
 
@@ -90,8 +97,9 @@ def merged(tables: list[Matrix], classes: Array, weight: Array, threads: int) ->
     members, keys = (keys & (2**row_bits - 1)).astype(np.int64), keys >> row_bits
     is_new = np.ones(len(members) + 1, bool)
     np.not_equal(keys[1:], keys[:-1], out=is_new[1:-1])
-    for table in () if is_new.all() else tables:
-        _mark_changes(rows_of(table), members, is_new)
+    if not is_new.all():  # Equal hashes do not yet prove rows equal.
+        for table in tables:
+            _mark_changes(rows_of(table), members, is_new)
     return Samples(members, is_new.nonzero()[0], weight)
 
 
@@ -116,15 +124,17 @@ def _share_out(
     count = 0
     for k in range(len(sample)):
         left, last = abs(coef[k]), offsets[sample[k] + 1] - 1
-        crumb = 1e-15 * (last - offsets[sample[k]]) * left
+        residue = _SHARING_ERROR * (last - offsets[sample[k]]) * left
         for position in range(offsets[sample[k]], last + 1):
             if weight[members[position]] == 0:
                 continue
             bound = unit[k] * weight[members[position]]
-            share = bound if left >= bound - crumb else left
+            share = bound if left >= bound - residue else left
             source[count], rows[count] = k, members[position]
-            shares[count], count, left = share * np.sign(coef[k]), count + 1, left - share
-            if left <= crumb and unit[k] * weight[members[min(position + 1, last)]] > 2 * crumb:
+            shares[count] = share * np.sign(coef[k])
+            count += 1
+            left -= share
+            if left <= residue and unit[k] * weight[members[min(position + 1, last)]] > 2 * residue:
                 break
     return count
 

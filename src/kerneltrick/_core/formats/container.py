@@ -5,14 +5,16 @@ import json
 import math
 import os
 import struct
+from collections.abc import Iterable
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from kerneltrick import kernels
+from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.runtime.files import File, reading, replacing
+from kerneltrick._core.runtime.records import Record
 
 VERSION = 2
 MAX_BYTES = 2**35
@@ -20,11 +22,15 @@ _MAGIC = b"\x89KTM\r\n\x1a\n"
 _PREFIX = struct.Struct("<8sQQQ")
 """The magic bytes, the version, and the sizes of the header and of the arrays."""
 _DIGEST_BYTES = 32
+_MOST_CHARACTERS = 2**28
+"""In an array of text, where NumPy gives every item the room of the longest."""
 _RAW_KINDS = "biufSMm"
 _KERNELS = {
     name: kind
     for name in kernels.__all__
-    if isinstance(kind := getattr(kernels, name), type) and kind is not kernels.Kernel
+    if isinstance(kind := getattr(kernels, name), type)
+    and issubclass(kind, kernels.Kernel)
+    and kind is not kernels.Kernel
 }
 
 
@@ -32,10 +38,10 @@ class NotData(TypeError):
     """A value that only code could restore."""
 
 
-def encoded(value: Any, arrays: list[Any]) -> Any:
+def encoded(value: object, arrays: list[Array]) -> object:
     """A value as JSON. What JSON lacks becomes an object with a key that starts with `$`."""
 
-    def each(items: Any) -> list[Any]:
+    def each(items: Iterable[object]) -> list[object]:
         return [encoded(item, arrays) for item in items]
 
     if value is None or isinstance(value, str):
@@ -56,7 +62,7 @@ def encoded(value: Any, arrays: list[Any]) -> Any:
         if all(isinstance(key, str) and not key.startswith("$") for key in value):
             return dict(zip(value, each(value.values()), strict=True))
         return {"$dict": [each(item) for item in value.items()]}
-    if sparse.issparse(value):
+    if isinstance(value, sparse.csr_array | sparse.csr_matrix):
         return {"$csr": each([value.data, value.indices, value.indptr]), "shape": each(value.shape)}
     if isinstance(value, kernels.Kernel) and _KERNELS.get(type(value).__name__) is type(value):
         parameters = encoded(value.get_params(deep=False), arrays)
@@ -77,7 +83,7 @@ class _Decoder:
     def __init__(self, data: memoryview) -> None:
         self._data, self._used = data, 0
 
-    def _array(self, start: int, dtype: np.dtype[Any], shape: list[int]) -> Any:
+    def _array(self, start: int, dtype: np.dtype[np.generic], shape: list[int]) -> Array:
         # Arrays follow one another, so together they take no more memory than the file does.
         if start != self._used or dtype.kind not in _RAW_KINDS or min(shape, default=0) < 0:
             raise ValueError("an array is out of place, or of an unknown type")
@@ -85,7 +91,7 @@ class _Decoder:
         self._used += array.nbytes
         return array.astype(dtype.newbyteorder("="))
 
-    def __call__(self, item: dict[str, Any]) -> Any:
+    def __call__(self, item: Record) -> object:
         match item:
             case {"$float": "inf" | "-inf" | "nan" as text}:
                 return float(text)
@@ -98,7 +104,7 @@ class _Decoder:
             case {"$kernel": str(name), "parameters": dict(parameters)}:
                 return _KERNELS[name](**parameters)
             case {"$text": list(items), "shape": list(shape)}:
-                if len(items) * max(map(len, items), default=0) > 2**28:
+                if len(items) * max(map(len, items), default=0) > _MOST_CHARACTERS:
                     raise ValueError("an array of text is too large")
                 return np.array(items, str).reshape(shape)
             case {"$objects": list(items), "shape": list(shape)}:
@@ -116,8 +122,8 @@ class _Decoder:
         return item
 
 
-def write_container(content: dict[str, Any], path: File) -> None:
-    arrays: list[Any] = []
+def write_container(content: Record, path: File) -> None:
+    arrays: list[Array] = []
     header = json.dumps(encoded(content, arrays), separators=(",", ":")).encode()
     size, digest = sum(array.nbytes for array in arrays), hashlib.sha256()
     if len(header) + size > MAX_BYTES:
@@ -140,29 +146,34 @@ def read_parts(path: File) -> tuple[bytes, memoryview]:
     with reading(path) as file:
         prefix = file.read(_PREFIX.size)
         if not prefix or not _MAGIC.startswith(prefix[: len(_MAGIC)]):
-            hint = " It is LIBSVM's: use kerneltrick.io.read_libsvm_model or kt-svm-predict."
-            raise ValueError(
-                f"{path} is not a kerneltrick model file.{hint * prefix.startswith(b'svm_type')}"
-            )
+            message = f"{path} is not a kerneltrick model file."
+            if prefix.startswith(b"svm_type"):
+                message += (
+                    " It is LIBSVM's: use kerneltrick.io.read_libsvm_model or kt-svm-predict."
+                )
+            raise ValueError(message)
         _, version, header_size, size = _PREFIX.unpack(prefix.ljust(_PREFIX.size, b"\0"))
         if version > VERSION:
             raise ValueError(
                 f"{path} has format version {version}, which is newer than the {VERSION} that "
                 "this kerneltrick reads. Upgrade kerneltrick."
             )
-        if (size := size + header_size) > MAX_BYTES:
+        size += header_size
+        if size > MAX_BYTES:
             raise ValueError(f"{path} is too large: a model file has at most {MAX_BYTES >> 30} GB.")
         expected = _PREFIX.size + size + _DIGEST_BYTES
         is_file = isinstance(path, str | os.PathLike) and os.path.isfile(path)
         if is_file:  # Its size is known before memory is taken for it.
             _check_size(path, os.fstat(file.fileno()).st_size, expected)
-        body, checksum, digest = file.read(size), file.read(_DIGEST_BYTES), hashlib.sha256(prefix)
+        body = file.read(size)
+        checksum = file.read(_DIGEST_BYTES)
         _check_size(path, len(prefix) + len(body) + len(checksum), expected)
+        digest = hashlib.sha256(prefix)
         digest.update(body)
         if checksum != digest.digest():
             raise ValueError(f"{path} is damaged or was altered: its checksum does not match.")
     return body[:header_size], memoryview(body)[header_size:]
 
 
-def decoded(header: bytes, arrays: memoryview) -> Any:
+def decoded(header: bytes, arrays: memoryview) -> Record:
     return json.loads(header, object_hook=_Decoder(arrays))

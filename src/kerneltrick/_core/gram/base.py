@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from kerneltrick._core.gram.rounding import ErrorBound
-from kerneltrick._core.runtime.arrays import Array
+from kerneltrick._core.runtime.arrays import Array, Matrix, spans
 
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+Precision: TypeAlias = np.dtype[np.floating]
+FLOAT32: Precision = np.dtype(np.float32)
+FLOAT64: Precision = np.dtype(np.float64)
 BLOCK_PADDING = 16
 """The rows of a square block are padded to a multiple of this many values, for whole vectors."""
 
 
-def padded(size: Any) -> Any:
+Size = TypeVar("Size", int, Array)
+_DIAGONAL_BLOCK = 64
+
+
+def padded(size: Size) -> Size:
     return (size + (BLOCK_PADDING - 1)) & -BLOCK_PADDING
 
 
@@ -35,7 +41,7 @@ class Terms(NamedTuple):
         return cls(np.array([0, len(coef)]), np.arange(len(coef)), coef)
 
     @classmethod
-    def of(cls, matrix: Any) -> Terms:
+    def of(cls, matrix: Matrix) -> Terms:
         matrix = csr_array(matrix).sorted_indices()
         return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data)
 
@@ -47,7 +53,7 @@ class Terms(NamedTuple):
         """The sum that each term belongs to."""
         return np.arange(self.sums).repeat(self.offsets[1:] - self.offsets[:-1])
 
-    def matrix(self, width: int) -> Any:
+    def matrix(self, width: int) -> csr_array:
         return csr_array((self.coef, self.positions, self.offsets), shape=(self.sums, width))
 
 
@@ -58,15 +64,23 @@ class Gram(ABC):
     its rounding error is bounded. Results never depend on `threads`.
     """
 
-    dtype: np.dtype[Any] = FLOAT64
+    dtype: Precision = FLOAT64
     cost: float
-    """The rough price of one value, in processor cycles."""
+    """The estimated price of one value, in processor cycles."""
     cache_limit = 2**62
     """The most bytes that a cache of this matrix may take, whatever the budget."""
     has_cheap_products = False
     """Whether a product costs far less than its values would."""
+    is_called = False
+    """Whether values come from a Python callable."""
+    is_stored = False
+    """Whether all values were computed beforehand, and are only read."""
+    is_remote = False
+    """Whether values are computed on a device or a cluster."""
     is_thread_safe = True
     is_positive_semidefinite = False
+    centring_shift: Array | None = None
+    """If this is the linear kernel of rows x - m, then (x - m)·m for each."""
 
     @abstractmethod
     def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
@@ -93,7 +107,20 @@ class Gram(ABC):
     ) -> None:
         """Add `coef @ K[sources, targets]` to `out[0]`, and its magnitude to `out[1]`."""
 
-    def rough(self) -> Gram:
+    def diagonal(self, rows: Array) -> Array:
+        """K[i, i] for each of some rows, exactly as the blocks have it."""
+        out = np.empty(len(rows))
+        for span in spans(len(rows), _DIAGONAL_BLOCK):
+            square = np.empty((span.stop - span.start,) * 2, self.dtype)
+            self.square(rows[span], square, 1)
+            out[span] = square.diagonal()
+        return out
+
+    def largest_value(self) -> float:
+        """The size of the largest value, which is not finite if float64 overflows; 1 if unknown."""
+        return 1.0
+
+    def as_float32(self) -> Gram:
         """The same matrix in float32 if that is cheaper and can be trusted, or else itself."""
         return self
 
@@ -108,10 +135,28 @@ class Gram(ABC):
         """
         return np.ones(len(rows))
 
-    def preferred_order(self, rows: Array) -> Array | None:
-        """A stable permutation of `rows` that makes products with them faster, if there is one."""
+    def spatial_order(self, rows: Array) -> Array | None:
+        """A stable permutation of `rows` that puts neighbours together, if only those interact."""
         return None
 
     def caching(self, rows: Array, budget: int) -> Gram:
         """The same values, for `rows` only, remembering up to `budget` bytes of them if it pays."""
         return self
+
+
+class CrossGram(Gram):
+    """A Gram matrix that also has values at new rows, as a model's predictions need."""
+
+    @abstractmethod
+    def cross(self, Z: Matrix) -> Array:
+        """The values between all our rows and those of Z, in float64."""
+
+
+class PartialGram(Gram):
+    """A Gram matrix whose rows can be one part of many, as on a cluster."""
+
+    @abstractmethod
+    def add_product_from(
+        self, S: Matrix, coef: Array, targets: Array, out: Array, threads: int
+    ) -> None:
+        """`add_product`, for sources S that are rows of another part."""

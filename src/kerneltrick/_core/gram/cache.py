@@ -2,15 +2,12 @@
 
 import numpy as np
 
+from kerneltrick._core import policy
 from kerneltrick._core.gram.base import Gram, padded
 from kerneltrick._core.gram.rounding import CHUNK, ErrorBound
 from kerneltrick._core.gram.stored import add_rows, gather
 from kerneltrick._core.runtime.arrays import Array, aligned
 from kerneltrick._core.runtime.jit import jit
-
-_SYMMETRY_COST = 12
-_OVERFLOW_VALUES = 2**22
-"""Values computed at a time for rows that find no room."""
 
 
 class CachedGram(Gram):
@@ -18,6 +15,13 @@ class CachedGram(Gram):
 
     Values and the order of sums are those of the matrix that it wraps, bit for bit, so a fit does
     not depend on the size of its cache. Use it from one thread at a time.
+
+    Attributes
+    ----------
+    store
+        The cached rows, padded. The first `filled` are in use.
+    slot_of
+        For each position in `rows`, its row of `store`, or -1.
     """
 
     is_thread_safe = False
@@ -46,26 +50,26 @@ class CachedGram(Gram):
         empty = np.arange(self.filled, min(capacity, self.filled + count))
         stale = empty[:0]
         if len(empty) < count:
-            stale = np.flatnonzero(
-                self._last_use[: self.filled] < self._clock - 3 * capacity - count
-            )
+            long_ago = self._clock - policy.STALE_CACHE_TURNS * capacity - count
+            stale = np.flatnonzero(self._last_use[: self.filled] < long_ago)
             stale = stale[np.argsort(self._last_use[stale])[: count - len(empty)]]
             self.slot_of[self._owner[stale]] = -1
         self.filled += len(empty)
         return np.concatenate([empty, stale])
 
-    def append(self, columns: Array, threads: int) -> bool:
-        """Store the rows at some distinct, new positions in `rows`, unless they do not all fit."""
+    def has_room_for(self, count: int) -> bool:
+        return self.filled + count <= len(self.store)
+
+    def append(self, columns: Array, threads: int) -> None:
+        """Store the rows at some distinct, new positions in `rows`. There must be room for them."""
         slots = np.arange(self.filled, self.filled + len(columns))
-        if self.filled + len(columns) > len(self.store):
-            return False
         self.filled += len(columns)
         self._compute(columns, slots, threads)
-        return True
 
     def _compute(self, columns: Array, slots: Array, threads: int) -> None:
-        known = np.flatnonzero(self.slot_of >= 0) if self.cost > _SYMMETRY_COST else columns[:0]
-        if len(known) * (self.cost - 6) <= 3 * len(self._rows):
+        known = np.flatnonzero(self.slot_of >= 0)
+        saving = len(known) * (self.cost - policy.TRANSPOSING_COST)
+        if self.cost <= policy.SYMMETRY_COST or saving <= policy.ASSEMBLING_COST * len(self._rows):
             self._inner.block(self._rows[columns], self._rows, self.store, slots, threads)
         else:  # By symmetry, the stored rows hold some of the new ones' values.
             unknown = np.flatnonzero(self.slot_of < 0)
@@ -94,10 +98,11 @@ class CachedGram(Gram):
         self, sources: Array, coef: Array, targets: Array, out: Array, threads: int
     ) -> None:
         slots, columns = self._fetch(sources, threads), self._column[targets]
-        coef, total = coef.astype(self.dtype), np.zeros_like(out)
+        coef = coef.astype(self.dtype)
+        total = np.zeros_like(out)
         step = len(sources) + 1
         if slots.min(initial=0) < 0:
-            step = CHUNK * (1 + _OVERFLOW_VALUES // (CHUNK * len(targets) + 1))
+            step = CHUNK * (1 + policy.UNCACHED_VALUES // (CHUNK * len(targets) + 1))
         for start in range(0, len(sources), step):
             part = slice(start, start + step)
             missing = np.flatnonzero(slots[part] < 0)
@@ -116,7 +121,7 @@ class CachedGram(Gram):
         columns = self._column[rows]
         slots = self.slot_of[columns]
         known, unknown = np.flatnonzero(slots >= 0), np.flatnonzero(slots < 0)
-        if 4 * len(known) < len(rows):
+        if len(known) < policy.CACHED_BLOCK_SHARE * len(rows):
             self._inner.square(rows, out, threads)
             return
         out[:, len(rows) :] = 0
@@ -128,6 +133,9 @@ class CachedGram(Gram):
 
     def rounding_error(self, targets: Array | None = None) -> ErrorBound:
         return self._inner.rounding_error(targets)
+
+    def largest_value(self) -> float:
+        return self._inner.largest_value()
 
     def lengths(self, rows: Array) -> Array:
         return self._inner.lengths(rows)
@@ -156,10 +164,10 @@ def _assemble(
     unknown: Array,
     fresh: Array,
 ) -> None:
-    for first in range(0, len(known), 64):  # So many rows at a time stay in the cache.
+    for first in range(0, len(known), policy.TRANSPOSED_ROWS):
         for i in range(len(slots)):
             row, column = store[slots[i]], np.uint64(columns[i])
-            for k in range(first, min(first + 64, len(known))):
+            for k in range(first, min(first + policy.TRANSPOSED_ROWS, len(known))):
                 row[np.uint64(known[k])] = store[np.uint64(known_slots[k]), column]
     for i in range(len(slots)):
         row, values = store[slots[i]], fresh[i]
@@ -170,9 +178,9 @@ def _assemble(
 @jit
 def _complete(square: Array, known: Array, unknown: Array, corner: Array) -> None:
     """Fill the unknown rows of a symmetric matrix, from its known rows and their own corner."""
-    for first in range(0, len(known), 16):  # Sixteen rows at a time stay in the cache.
+    for first in range(0, len(known), policy.MIRRORED_ROWS):
         for i in unknown:
-            for j in known[first : first + 16]:
+            for j in known[first : first + policy.MIRRORED_ROWS]:
                 square[np.uint64(i), np.uint64(j)] = square[np.uint64(j), np.uint64(i)]
     for a in range(len(unknown)):
         for b in range(len(unknown)):

@@ -3,9 +3,10 @@
 import numpy as np
 from scipy import sparse
 
-from kerneltrick._core.gram.base import Gram
+from kerneltrick._core import policy
+from kerneltrick._core.gram.base import PartialGram
 from kerneltrick._core.gram.rounding import ErrorBound, projection_error
-from kerneltrick._core.gram.rows import Rows, column_sums, most_entries, norms_of, rows_of
+from kerneltrick._core.gram.rows import FlatRows, column_sums, most_entries, norms_of, rows_of
 from kerneltrick._core.gram.tiles.gram import TiledGram
 from kerneltrick._core.runtime.arrays import Array, Matrix
 from kerneltrick._core.runtime.jit import jit
@@ -13,14 +14,17 @@ from kerneltrick._core.runtime.threads import for_ranges
 from kerneltrick._core.runtime.vectors import add_scaled, dot
 from kerneltrick.kernels import Linear
 
+_FAR = 0.9
+"""A column is far from zero if its mean makes up this share of its mean square."""
+
 
 def far_centre(mean: Array, mean_square: Array) -> Array:
     """For sparse rows, whose columns are moved only if they sit far from zero."""
-    return np.where(mean**2 > 0.9 * mean_square, mean, 0.0)
+    return np.where(mean**2 > _FAR * mean_square, mean, 0.0)
 
 
 def moved_by(X: Matrix, centre: Array) -> Matrix:
-    if not sparse.issparse(X):
+    if isinstance(X, np.ndarray):
         return X - centre
     if not centre.any():
         return X
@@ -31,10 +35,10 @@ def moved_by(X: Matrix, centre: Array) -> Matrix:
 def centred(X: Matrix, overwrites: bool = False) -> tuple[Matrix, Array]:
     """X less a centre, and that centre. If it `overwrites`, a dense X is moved where it is."""
     count, width = max(1, X.shape[0]), X.shape[1]
-    if sparse.issparse(X):
-        centre = far_centre(
-            *(np.bincount(X.indices, x, width) / count for x in (X.data, X.data**2))
-        )
+    if not isinstance(X, np.ndarray):
+        mean = np.bincount(X.indices, X.data, width) / count
+        mean_square = np.bincount(X.indices, X.data**2, width) / count
+        centre = far_centre(mean, mean_square)
     else:
         centre = column_sums(X) / count
         if overwrites:
@@ -44,7 +48,7 @@ def centred(X: Matrix, overwrites: bool = False) -> tuple[Matrix, Array]:
 
 
 @jit
-def _add_rows(rows: Rows, sources: Array, coef: Array, w: Array) -> None:
+def _add_rows(rows: FlatRows, sources: Array, coef: Array, w: Array) -> None:
     for i in range(len(sources)):
         start, stop = rows.starts[sources[i]], rows.starts[sources[i] + 1]
         if rows.is_sparse:
@@ -55,7 +59,7 @@ def _add_rows(rows: Rows, sources: Array, coef: Array, w: Array) -> None:
 
 
 @jit
-def _add_projections(rows: Rows, w: Array, targets: Array, out: Array) -> None:
+def _add_projections(rows: FlatRows, w: Array, targets: Array, out: Array) -> None:
     for t in range(len(targets)):
         start, stop = rows.starts[targets[t]], rows.starts[targets[t] + 1]
         if rows.is_sparse:
@@ -67,13 +71,13 @@ def _add_projections(rows: Rows, w: Array, targets: Array, out: Array) -> None:
             out[t] += dot(w, 0, rows.values, start, rows.width)
 
 
-def _project(rows: Rows, w: Array, targets: Array, out: Array, threads: int) -> None:
+def _project(rows: FlatRows, w: Array, targets: Array, out: Array, threads: int) -> None:
     """Add each target's product with w to `out`."""
     entries = len(rows.values) / (len(rows.starts) - 1)
     for_ranges(
         lambda a, b: _add_projections(rows, w, targets[a:b], out[a:b]),
         len(targets),
-        len(targets) * (2 * entries + 10),
+        len(targets) * (2 * entries + policy.PROJECTING_OVERHEAD),
         threads,
     )
 
@@ -85,7 +89,7 @@ def projections(X: Matrix, w: Array, threads: int) -> Array:
     return out
 
 
-class LinearGram(Gram):
+class LinearGram(PartialGram):
     """K = X Xᵀ. A product costs one pass over the sources and one over the targets."""
 
     is_positive_semidefinite = has_cheap_products = True
@@ -95,7 +99,10 @@ class LinearGram(Gram):
         self._rows = rows_of(X)
         self._lengths = self._tiled.lengths(np.arange(X.shape[0]))
         self._error = projection_error(most_entries(self._rows))
-        self.cost, self.largest_value = self._tiled.cost, self._tiled.largest_value
+        self.cost = self._tiled.cost
+
+    def largest_value(self) -> float:
+        return self._tiled.largest_value()
 
     def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
         self._tiled.block(sources, targets, out, slots, threads)
@@ -111,14 +118,16 @@ class LinearGram(Gram):
     ) -> None:
         self._add(self._rows, sources, self._lengths[sources], coef, targets, out, threads)
 
-    def add_guests(self, S: Matrix, coef: Array, targets: Array, out: Array, threads: int) -> None:
-        """`add_product`, for sources S that are not among our rows."""
-        lengths = np.sqrt(norms_of(rows := rows_of(S), 2, 1))
+    def add_product_from(
+        self, S: Matrix, coef: Array, targets: Array, out: Array, threads: int
+    ) -> None:
+        rows = rows_of(S)
+        lengths = np.sqrt(norms_of(rows, power=2, threads=1))
         self._add(rows, np.arange(len(coef)), lengths, coef, targets, out, threads)
 
     def _add(
         self,
-        rows: Rows,
+        rows: FlatRows,
         sources: Array,
         lengths: Array,
         coef: Array,

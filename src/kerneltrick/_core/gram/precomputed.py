@@ -1,16 +1,18 @@
 """A Gram matrix that is given whole."""
 
-from typing import Any
-
 import numpy as np
 
-from kerneltrick._core.gram.base import Gram, padded
+from kerneltrick._core import policy
+from kerneltrick._core.gram.base import FLOAT32, FLOAT64, Gram, Precision, padded
 from kerneltrick._core.gram.rounding import UNIT, ErrorBound
 from kerneltrick._core.gram.stored import add_rows, gather, read_row
 from kerneltrick._core.runtime.arrays import Array, read_only
 from kerneltrick._core.runtime.jit import jit
 from kerneltrick._core.runtime.threads import for_ranges
 from kerneltrick._core.runtime.vectors import add_scaled, dot
+
+_ASYMMETRY, _SUMMED_ASYMMETRY = 1e-6, 5e-6
+"""What float32 rounding explains: relative to a row's largest value, and in a sum to its length."""
 
 
 @jit
@@ -19,7 +21,7 @@ def _gather_squares(store: Array, rows: Array, offsets: Array, widths: Array, ou
     for b in range(len(widths)):
         members = rows[offsets[b] : offsets[b + 1]]
         for row in members:
-            read_row(store, row, members, False, out, place)
+            read_row(store, row, members, is_run=False, out=out, place=place)
             place += widths[b]
 
 
@@ -29,12 +31,17 @@ class PrecomputedGram(Gram):
     Its values are exact by definition, unless they were computed by an `origin`.
     """
 
-    cost = 7.0  # Scattered reads from main memory.
+    cost = policy.SCATTERED_READING_COST
 
-    def __init__(self, K: Array, dtype: Any = np.float64, origin: Gram | None = None) -> None:
-        self._K, self.dtype = K.T if K.flags.f_contiguous else K, np.dtype(dtype)
-        self._origin = origin
-        self.cache_limit = max(2**24, K.nbytes // 5)
+    def __init__(self, K: Array, dtype: Precision = FLOAT64, origin: Gram | None = None) -> None:
+        self._K = K.T if K.flags.f_contiguous else K
+        self.dtype, self._origin = dtype, origin
+        self.cache_limit = max(
+            policy.LEAST_MATRIX_CACHE_BYTES, K.nbytes // policy.MATRIX_CACHE_DIVISOR
+        )
+        if origin is not None:
+            self.is_stored = True
+            self.centring_shift = origin.centring_shift
 
     def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
         gather(self._K, sources, targets, out, slots, threads)
@@ -51,19 +58,20 @@ class PrecomputedGram(Gram):
         nothing = np.empty((0, 0), self.dtype)
         add_rows(self._K, nothing, sources, coef.astype(self.dtype), targets, out, threads)
 
-    def rough(self) -> Gram:
+    def as_float32(self) -> Gram:
         sizes = abs(self._K.diagonal())
-        # An offset that all values share would take up float32's digits.
-        varies = np.ptp(self._K[0]) > 1e-3 * sizes[0]
-        if varies and 1e-12 < sizes.max() < 1e12:
-            return PrecomputedGram(self._K, np.float32, self._origin)
+        varies = np.ptp(self._K[0]) > policy.LEAST_FLOAT32_VARIATION * sizes[0]
+        if varies and policy.suits_float32(sizes.max()):
+            return PrecomputedGram(self._K, FLOAT32, self._origin)
         return self
 
     def rounding_error(self, targets: Array | None = None) -> ErrorBound:
         relative, absolute = self._origin.rounding_error(targets) if self._origin else (0.0, 0.0)
         if self.dtype == np.float64:
             return ErrorBound(relative, absolute)
-        return ErrorBound(relative + UNIT[4], absolute + float(np.finfo(np.float32).tiny))
+        return ErrorBound(
+            relative + UNIT[FLOAT32.itemsize], absolute + float(np.finfo(np.float32).tiny)
+        )
 
     def lengths(self, rows: Array) -> Array:
         return self._origin.lengths(rows) if self._origin else super().lengths(rows)
@@ -84,24 +92,26 @@ def check_symmetric(given: Array, threads: int) -> None:
 
     Comparing Kv with Kᵀv for a random v reads the matrix once, in order.
     """
-    K, n = read_only(given.T if given.flags.f_contiguous else given), len(given)
+    K = read_only(given.T if given.flags.f_contiguous else given)
+    n = len(K)
     v = np.random.default_rng(0).uniform(1, 2, n) * (-1.0) ** np.arange(n)
     rows, squares, parts = np.empty(n), np.empty(n), []
 
     def probe(start: int, stop: int) -> None:
-        parts.append(columns := np.zeros(n))
+        columns = np.zeros(n)
+        parts.append(columns)
         _probe(K, v, start, stop, rows, squares, columns)
 
     for_ranges(probe, n, K.size, threads)
     with np.errstate(all="ignore"):
         # Rounding errors add up like a random walk, so they grow with the row's length.
-        excess = abs(rows - sum(parts)) - 5e-6 * np.sqrt(squares + np.median(squares))
+        excess = abs(rows - sum(parts)) - _SUMMED_ASYMMETRY * np.sqrt(squares + np.median(squares))
         if (excess <= 0).all():
             return
         row = excess.argmax()
         column = abs(K[row] - K[:, row]).argmax()
         a, b = given[row, column], given[column, row]
-        if not (abs(a - b) <= 1e-6 * abs(K[row]).max() and np.isfinite(K).all()):
+        if not (abs(a - b) <= _ASYMMETRY * abs(K[row]).max() and np.isfinite(K).all()):
             raise ValueError(
                 f"A precomputed kernel matrix must be symmetric, but X[{row}, {column}] is "
                 f"{a:.9g} and X[{column}, {row}] is {b:.9g}."

@@ -3,12 +3,13 @@
 Nothing here assumes that errors cancel: with repeated columns or rows they all have one sign. The
 analysis is the standard one for sums. If each term passes through at most `depth` roundings, a sum
 is off by at most `depth` units of rounding times the sum of its terms' sizes. Summing in blocks
-keeps that depth small.
+keeps that depth small. See Higham, "Accuracy and stability of numerical algorithms" (2002),
+chapters 3 and 4. The small whole numbers here count roundings in the tiles' own arithmetic.
 """
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,9 +17,12 @@ from kerneltrick._core.runtime.arrays import Array
 from kerneltrick.kernels._base import Kernel
 from kerneltrick.kernels._metrics import SQUARED_DISTANCE
 
+Reals: TypeAlias = float | Array
+"""One number, or one for each target."""
+
 UNIT = {4: 2.0**-24, 8: 2.0**-53}
 """By item size: the largest relative error of one rounding."""
-HORIZON = {4: 20, 8: 42}
+CUTOFF = {4: 20, 8: 42}
 """By item size: the squared distance, in falloffs, past which a kernel value is below rounding."""
 SECOND_ORDER = 1.01
 """Covers errors of errors, and the rounding of the bounds themselves."""
@@ -53,13 +57,13 @@ class ErrorBound(NamedTuple):
     Each is one number, or an array with one for each target j. Lengths are `Gram.lengths`.
     """
 
-    relative: Any = 0.0
-    absolute: Any = 0.0
+    relative: Reals = 0.0
+    absolute: Reals = 0.0
 
     def or_worse(self, other: "ErrorBound") -> "ErrorBound":
         return ErrorBound(max(self.relative, other.relative), max(self.absolute, other.absolute))
 
-    def of_sum(self, magnitude: Array, mass: Any, lengths: Array, summing: float) -> Array:
+    def of_sum(self, magnitude: Array, mass: Reals, lengths: Array, summing: float) -> Array:
         """The error of Σ c·K at some targets, which have these `lengths`.
 
         `magnitude` is Σ |c·K|, `mass` is Σ |c| × length over the sources, and `summing` is the
@@ -82,7 +86,7 @@ class Arithmetic(NamedTuple):
 
 
 def value_error(
-    kernel: Kernel, arithmetic: Arithmetic, norms: Any, largest_norm: float
+    kernel: Kernel, arithmetic: Arithmetic, norms: Reals, largest_norm: float
 ) -> ErrorBound:
     """For targets with these `norms`, and sources with at most the `largest_norm`.
 
@@ -93,14 +97,14 @@ def value_error(
     compounding = 1 / max(1 - unit * arithmetic.depth, unit)
     relative, absolute = kernel.rounding_error(reach, units * unit * compounding, unit) or (0, 0)
     if math.isfinite(kernel.falloff):
-        # Values past the horizon are skipped, by distances that are themselves rounded.
-        absolute = absolute + 2 * math.exp(-HORIZON[arithmetic.itemsize])
+        # Values past the cutoff are skipped, by distances that are themselves rounded.
+        absolute = absolute + 2 * math.exp(-CUTOFF[arithmetic.itemsize])
     return ErrorBound(SECOND_ORDER * relative, SECOND_ORDER * absolute)
 
 
 def _metric_error(
-    kernel: Kernel, arithmetic: Arithmetic, norms: Any, largest_norm: float
-) -> tuple[Any, Any]:
+    kernel: Kernel, arithmetic: Arithmetic, norms: Reals, largest_norm: float
+) -> tuple[Reals, Reals]:
     """`reach` and `error` as `Kernel.rounding_error` takes them, with the error in units."""
     metric, depth = kernel.metric, arithmetic.depth
     assert metric is not None
@@ -123,8 +127,8 @@ def _metric_error(
 
 
 def _squared_distance_error(
-    kernel: Kernel, arithmetic: Arithmetic, norms: Any, largest_norm: float, norm_error: int
-) -> tuple[Any, Any]:
+    kernel: Kernel, arithmetic: Arithmetic, norms: Reals, largest_norm: float, norm_error: int
+) -> tuple[Reals, Reals]:
     depth, bulk, x = arithmetic.depth, kernel.bulk, norms**0.5
     z = np.minimum(math.sqrt(largest_norm), x + math.sqrt(bulk))  # Within the kernel's bulk.
     reach = np.minimum((x + z) ** 2, bulk)
@@ -165,7 +169,7 @@ def combined_error(kernel: Kernel, leaves: Sequence[ErrorBound], itemsize: int) 
     # No value exceeds the product of its rows' lengths, so a relative error is an absolute one.
     errors = [leaf.relative + leaf.absolute for leaf in leaves]
     combining = 4 * (len(leaves) + 1) * UNIT[itemsize]
-    worst: Any = 0.0
+    worst: Reals = 0.0
     for error in errors:
         worst = np.maximum(worst, error) if kernel.addends() else worst + error + worst * error
     return ErrorBound(0.0, SECOND_ORDER * (worst + combining))

@@ -6,18 +6,18 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
+from kerneltrick._core import policy
 from kerneltrick._core.gram.rounding import FEATURE_BLOCK, dense_depth
 from kerneltrick._core.runtime.arrays import Array, Matrix, read_only
 from kerneltrick._core.runtime.jit import jit
 from kerneltrick._core.runtime.threads import for_ranges
 
-_SPARSE_DENSITY = 0.33
-"""Below this share of non-zeros, the sparse tile beats the dense one."""
+_INTERLEAVED_SUMS = 4
 _NO_COLUMNS = read_only(np.empty(0, np.int32))
 _NO_CENTRE = np.empty(0)
 
 
-class Rows(NamedTuple):
+class FlatRows(NamedTuple):
     """Row `i` is `values[starts[i]:starts[i + 1]]`; if sparse, those stand in `columns`."""
 
     values: Array
@@ -27,28 +27,28 @@ class Rows(NamedTuple):
     is_sparse: bool
 
 
-def rows_of(X: Matrix) -> Rows:
+def rows_of(X: Matrix) -> FlatRows:
     """A view of a C-ordered array or a canonical CSR matrix."""
     count, width = X.shape
     if isinstance(X, np.ndarray):
         starts = np.arange(count + 1) * width
-        return Rows(read_only(X.reshape(-1)), _NO_COLUMNS, starts, width, False)
+        return FlatRows(read_only(X.reshape(-1)), _NO_COLUMNS, starts, width, False)
     columns = read_only(np.ascontiguousarray(X.indices, np.int32))
     values = read_only(np.ascontiguousarray(X.data))
-    return Rows(values, columns, X.indptr.astype(np.int64), width, True)
+    return FlatRows(values, columns, X.indptr.astype(np.int64), width, True)
 
 
-def most_entries(rows: Rows) -> int:
+def most_entries(rows: FlatRows) -> int:
     return int((rows.starts[1:] - rows.starts[:-1]).max(initial=1))
 
 
-def sum_depth(rows: Rows) -> int:
+def sum_depth(rows: FlatRows) -> int:
     """The most roundings that one term of a tile's metric passes through."""
     return most_entries(rows) if rows.is_sparse else dense_depth(rows.width)
 
 
 @jit
-def _count_nonzeros(dense: Rows, counts: Array, start: int, stop: int) -> None:
+def _count_nonzeros(dense: FlatRows, counts: Array, start: int, stop: int) -> None:
     for row in range(start, stop):
         count = 0
         for value in dense.values[dense.starts[row] : dense.starts[row + 1]]:
@@ -58,7 +58,7 @@ def _count_nonzeros(dense: Rows, counts: Array, start: int, stop: int) -> None:
 
 @jit
 def _compress(
-    dense: Rows, values: Array, columns: Array, starts: Array, start: int, stop: int
+    dense: FlatRows, values: Array, columns: Array, starts: Array, start: int, stop: int
 ) -> None:
     for row in range(start, stop):
         entry, end, column = np.uint64(starts[row]), np.uint64(starts[row + 1]), 0
@@ -70,48 +70,51 @@ def _compress(
             column += 1
 
 
-def compressed(dense: Rows, threads: int) -> Rows:
-    count, cycles = len(dense.starts) - 1, 3 * len(dense.values)
+def compressed(dense: FlatRows, threads: int) -> FlatRows:
+    count = len(dense.starts) - 1
+    cycles = policy.COMPRESSING_CYCLES * len(dense.values)
     starts = np.zeros(count + 1, np.int64)
     for_ranges(lambda a, b: _count_nonzeros(dense, starts[1:], a, b), count, cycles, threads)
     starts = starts.cumsum()
     values, columns = np.empty(starts[-1]), np.empty(starts[-1], np.int32)
     for_ranges(lambda a, b: _compress(dense, values, columns, starts, a, b), count, cycles, threads)
-    return Rows(read_only(values), read_only(columns), starts, dense.width, True)
+    return FlatRows(read_only(values), read_only(columns), starts, dense.width, True)
 
 
 def suits_sparse(nonzeros: int, rows: int, width: int) -> bool:
-    return nonzeros < _SPARSE_DENSITY * rows * width
+    return nonzeros < policy.SPARSE_DENSITY * rows * width
 
 
 def in_best_layout(X: Matrix, threads: int) -> Matrix:
     """X as an array or as CSR, whichever its density suits, whatever it came in."""
-    if sparse.issparse(X):
+    if not isinstance(X, np.ndarray):
         stays = suits_sparse(int(np.count_nonzero(X.data)), *X.shape) or not all(X.shape)
         return X if stays else X.toarray()
-    step = 1 + X.size // 2**21  # A large array is judged from a sample of its rows.
+    step = 1 + X.size // policy.DENSITY_SAMPLE
     if not suits_sparse(int(np.count_nonzero(X[::step] != 0)) * step, *X.shape):
         return X
     rows = compressed(rows_of(X), threads)
-    fits = rows.starts[-1] < 2**31  # SciPy would otherwise widen the columns to match.
+    fits = (
+        rows.starts[-1] <= np.iinfo(np.int32).max
+    )  # SciPy would otherwise widen the columns to match.
     starts = rows.starts.astype(np.int32) if fits else rows.starts
     return sparse.csr_array((rows.values, rows.columns, starts), shape=X.shape)
 
 
 def copy_of_rows(X: Matrix, rows: Array, threads: int) -> Matrix:
-    if sparse.issparse(X):
+    if not isinstance(X, np.ndarray):
         return X[rows]
-    if len(rows) * X.shape[1] < 2**18:
+    if len(rows) * X.shape[1] < policy.PARALLEL_COPY_ENTRIES:
         return X.take(rows, 0)
     out = np.empty((len(rows), X.shape[1]))
-    for_ranges(
-        lambda a, b: X.take(rows[a:b], 0, out[a:b], "clip"), len(rows), 4 * out.size, threads
-    )
+    cycles = policy.COPYING_CYCLES * out.size
+    # With its default mode, `take` would go through a buffer.
+    for_ranges(lambda a, b: X.take(rows[a:b], 0, out[a:b], "clip"), len(rows), cycles, threads)
     return out
 
 
 def is_mostly_unused(width: int, nonzeros: int) -> bool:
-    return width > max(2**16, nonzeros)
+    return width > max(policy.WIDE_SPARSE_COLUMNS, nonzeros)
 
 
 def column_sums(X: Array) -> Array:
@@ -125,13 +128,13 @@ def used_columns(X: Matrix) -> Array | None:
     return np.unique(X.indices)
 
 
-def compacted(X: Matrix) -> tuple[Matrix, Array]:
+def compacted(X: sparse.csr_array) -> tuple[sparse.csr_array, Array]:
     """A CSR matrix without the columns that it does not use, and the columns that are left."""
     columns, places = np.unique(X.indices, return_inverse=True)
     return sparse.csr_array((X.data, places, X.indptr), (X.shape[0], len(columns))), columns
 
 
-def narrowed(X: Matrix, columns: Array, power: int = 2) -> Matrix:
+def narrowed(X: Matrix, columns: Array, power: int = 2) -> sparse.csr_array:
     """Only `columns` of X, and a last one with the `power`-norm of what each row has elsewhere.
 
     Inner products with and distances to rows that lie within `columns` stay as they were.
@@ -151,7 +154,7 @@ def narrowed(X: Matrix, columns: Array, power: int = 2) -> Matrix:
 
 
 @jit
-def _convert(rows: Rows, centre: Array, values: Array, start: int, stop: int) -> None:
+def _convert(rows: FlatRows, centre: Array, values: Array, start: int, stop: int) -> None:
     for row in range(start, stop):
         source = rows.values[rows.starts[row] : rows.starts[row + 1]]
         target = values[rows.starts[row] :]
@@ -160,13 +163,13 @@ def _convert(rows: Rows, centre: Array, values: Array, start: int, stop: int) ->
 
 
 @jit
-def _norms(rows: Rows, power: int, norms: Array, start: int, stop: int) -> None:
+def _norms(rows: FlatRows, power: int, norms: Array, start: int, stop: int) -> None:
     for row in range(start, stop):
         total, stop_entry = 0.0, rows.starts[row + 1]
-        for first in range(rows.starts[row], stop_entry, 4 * FEATURE_BLOCK):
+        for first in range(rows.starts[row], stop_entry, _INTERLEAVED_SUMS * FEATURE_BLOCK):
             # Four sums take turns, so that no addition waits for the one before.
             a = b = c = d = 0.0
-            source = rows.values[first : min(first + 4 * FEATURE_BLOCK, stop_entry)]
+            source = rows.values[first : min(first + _INTERLEAVED_SUMS * FEATURE_BLOCK, stop_entry)]
             for k in range(len(source)):
                 value = np.float64(source[k])
                 a, b, c, d = b, c, d, a + float(value * value if power == 2 else abs(value))
@@ -174,17 +177,18 @@ def _norms(rows: Rows, power: int, norms: Array, start: int, stop: int) -> None:
         norms[row] = total
 
 
-def norms_of(rows: Rows, power: int, threads: int) -> Array:
+def norms_of(rows: FlatRows, power: int, threads: int) -> Array:
     """Σ |x| ** power for each row, for a power of 1 or 2."""
     norms = np.empty(len(rows.starts) - 1)
     for_ranges(lambda a, b: _norms(rows, power, norms, a, b), len(norms), len(rows.values), threads)
     return norms
 
 
-def converted(rows: Rows, dtype: DTypeLike, centre: Array | None, threads: int) -> Rows:
+def converted(rows: FlatRows, dtype: DTypeLike, centre: Array | None, threads: int) -> FlatRows:
     """`rows - centre`, rounded to `dtype`. Only dense rows take a centre."""
     values = np.empty(len(rows.values), dtype)
     origin = _NO_CENTRE if centre is None else centre
     count = len(rows.starts) - 1
-    for_ranges(lambda a, b: _convert(rows, origin, values, a, b), count, 2 * len(values), threads)
+    cycles = policy.CONVERTING_CYCLES * len(values)
+    for_ranges(lambda a, b: _convert(rows, origin, values, a, b), count, cycles, threads)
     return rows._replace(values=read_only(values))

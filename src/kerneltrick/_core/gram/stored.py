@@ -2,17 +2,13 @@
 
 import numpy as np
 
+from kerneltrick._core import policy
 from kerneltrick._core.gram.rounding import CHUNK
-from kerneltrick._core.gram.tiles.drivers import zeros_like
-from kerneltrick._core.gram.tiles.microkernels import PANEL_BYTES, add_terms
+from kerneltrick._core.gram.tiles.microkernels import MOST_PANEL_ROWS, PANEL_BYTES, add_terms
 from kerneltrick._core.runtime.arrays import Array, read_only
 from kerneltrick._core.runtime.jit import helper, jit
 from kerneltrick._core.runtime.threads import for_ranges
-from kerneltrick._core.runtime.vectors import add_scaled, copy, fill
-
-_STRIP = 512
-"""Targets read from each stored row at a time: long enough to prefetch, short enough to keep."""
-READING_COST = 2.0
+from kerneltrick._core.runtime.vectors import add_scaled, copy, fill, zeros_like
 
 
 @helper
@@ -44,8 +40,9 @@ def gather(
     store: Array, rows: Array, columns: Array, out: Array, slots: Array, threads: int
 ) -> None:
     """Write `store[rows[i], columns]` to `out[slots[i]]`."""
-    store, flat, places = read_only(store), out.reshape(-1), slots * out.shape[1]
-    cycles = 2 * READING_COST * len(rows) * len(columns)
+    store = read_only(store)
+    flat, places = out.reshape(-1), slots * out.shape[1]
+    cycles = 2 * policy.READING_COST * len(rows) * len(columns)
     for_ranges(
         lambda a, b: _gather(store, rows[a:b], columns, flat, places[a:b]),
         len(rows),
@@ -65,11 +62,16 @@ def _add_rows(
     start: int,
     stop: int,
 ) -> None:
-    tile = zeros_like(coef, CHUNK * _STRIP)
-    sums, magnitudes, positions = np.empty(_STRIP), np.empty(_STRIP), np.arange(len(rows))
-    for at in range(start, stop, _STRIP):
-        strip = columns[at : min(at + _STRIP, stop)]
-        is_run, width = _is_run(strip), -(-len(strip) // 64) * 64
+    tile = zeros_like(coef, CHUNK * policy.STORED_STRIP)
+    sums, magnitudes, positions = (
+        np.empty(policy.STORED_STRIP),
+        np.empty(policy.STORED_STRIP),
+        np.arange(len(rows)),
+    )
+    for at in range(start, stop, policy.STORED_STRIP):
+        strip = columns[at : min(at + policy.STORED_STRIP, stop)]
+        is_run = _is_run(strip)
+        width = -(-len(strip) // MOST_PANEL_ROWS) * MOST_PANEL_ROWS
         fill(sums, 0, 0.0, width)
         fill(magnitudes, 0, 0.0, width)
         add_scaled(sums, 0, 1.0, out, at, len(strip))
@@ -97,7 +99,7 @@ def add_rows(
     `coef`'s precision.
     """
     store = read_only(store)
-    cycles = READING_COST * len(rows) * len(columns)
+    cycles = policy.READING_COST * len(rows) * len(columns)
     for_ranges(
         lambda a, b: _add_rows(store, extra, rows, coef, columns, out, a, b),
         len(columns),

@@ -5,7 +5,7 @@ its pair, and any other for the second.
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -104,7 +104,7 @@ def vote(sums: Array, intercept: Array, errors: SumErrors, classes: int, winners
 
 
 @functools.lru_cache(maxsize=8)
-def _incidence(classes: int) -> Any:
+def _incidence(classes: int) -> sparse.csr_array:
     """+1 where a class is first in a pair, and -1 where it is second: shape (classes, pairs)."""
     first, second = class_pairs(classes)
     places = np.concatenate([first, second]), np.tile(np.arange(len(first)), 2)

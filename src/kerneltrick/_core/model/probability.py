@@ -68,9 +68,10 @@ def _solve_for_ones(Q: Array, x: Array, work: Array) -> None:
 
 @jit
 def _couple(values: Array, slope: Array, offset: Array, present: Array, out: Array) -> None:
-    """By the second method of Wu, Lin and Weng (2004), from each pair's probability r_ij:
+    """From each pair's probability r_ij, minimise Σ (r_ji p_i - r_ij p_j)² = pᵀQp, with Σp = 1.
 
-    minimise Σ (r_ji p_i - r_ij p_j)² = pᵀQp over p that sums to one.
+    It is the second method of Wu, Lin and Weng, "Probability estimates for multi-class
+    classification by pairwise coupling" (2004).
     """
     classes, size = out.shape[1], len(present)
     Q, shares, work = np.empty((size, size)), np.empty(size), np.empty((3, size))

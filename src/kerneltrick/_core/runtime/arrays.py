@@ -54,7 +54,14 @@ def nonzeros(values: Array) -> Array:
     return (values != 0).nonzero()[0]
 
 
-class Tape:
+def distinct(values: Array) -> tuple[Array, Array]:
+    """The values of an array without neighbours' repeats, and each entry's position among them."""
+    is_new = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=is_new[1:])
+    return values[is_new], is_new.cumsum() - 1
+
+
+class GrowingArray:
     """An array that is written a piece at a time, up to a known length, and never held twice.
 
     Memory is taken only as it fills. Another thread may read `written` meanwhile.

@@ -6,14 +6,13 @@ Importing this module teaches `Value` the ufuncs `exp`, `exp2`, `log`, `log2`, `
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numba
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 from kerneltrick._core.runtime.simd import UFUNCS, Value, fma, where
-from kerneltrick._core.runtime.traced import applied
+from kerneltrick._core.runtime.traced import Traced, applied
 
 _MANTISSA = {32: 23, 64: 52}
 # Results stop short of the subnormal range, where products with them would be very slow.
@@ -29,14 +28,14 @@ def _coefficients(bits: int) -> list[float]:
     return list(economised.convert(kind=Polynomial).coef)
 
 
-def _horner(coefficients: list[float], x: Any) -> Any:
-    total: Any = coefficients[-1]
+def _horner(coefficients: list[float], x: Traced) -> Traced:
+    total: Traced = coefficients[-1]
     for coefficient in coefficients[-2::-1]:
         total = fma(total, x, coefficient)
     return total
 
 
-def _reduced(x: Any) -> tuple[Any, Any, Any]:
+def _reduced(x: Traced) -> tuple[Traced, Traced, Traced]:
     """(r, q, k) with 2**x = (1 + r * q) * 2**k, and k placed in the exponent's bits."""
     x = np.maximum(x, _LEAST_EXPONENT[x.bits])
     shifter = 1.5 * 2 ** _MANTISSA[x.bits]  # Adding it leaves round(x) in the lowest bits.
@@ -50,11 +49,11 @@ def _reduced(x: Any) -> tuple[Any, Any, Any]:
     return r, q, shifted.reinterpreted() << _MANTISSA[x.bits]
 
 
-def _scaled(x: Any, exponent: Any) -> Any:
+def _scaled(x: Traced, exponent: Traced) -> Traced:
     return (x.reinterpreted() + exponent).reinterpreted()
 
 
-def _exp2(x: Any) -> Any:
+def _exp2(x: Traced) -> Traced:
     """Built-in formulas never overflow, so only a user's pays for that and for NaN."""
     r, q, exponent = _reduced(x)
     power = _scaled(fma(r, q, 1), exponent)
@@ -63,7 +62,7 @@ def _exp2(x: Any) -> Any:
     return where(x < 1023, power, x * math.inf)
 
 
-def _log2(x: Any) -> Any:
+def _log2(x: Traced) -> Traced:
     mantissa_bits, bits = _MANTISSA[x.bits], x.reinterpreted()
     # x = 2**e * m with m between √½ and √2, where the series in (m - 1) / (m + 1) is short.
     e = (bits - x.like(math.sqrt(0.5)).reinterpreted()) >> mantissa_bits
@@ -78,14 +77,14 @@ def _log2(x: Any) -> Any:
     return where((x > 0) & (x < math.inf), logarithm, at_edges)
 
 
-def _tanh(x: Any) -> Any:
+def _tanh(x: Traced) -> Traced:
     r, q, exponent = _reduced(np.minimum(x * (2 / math.log(2)), 100))
     power = _scaled(x.like(1), exponent)
     expm1 = fma(r * q, power, power - 1)  # Unlike exp(2x) - 1, accurate near zero.
     return expm1 / (expm1 + 2)
 
 
-def _power(x: Any, degree: int) -> Any:
+def _power(x: Traced, degree: int) -> Traced:
     if not isinstance(degree, int):
         raise TypeError("Only whole, constant powers are traced.")
     if degree <= 1:
@@ -107,13 +106,13 @@ UFUNCS.update(
 
 
 @functools.cache
-def _scalar_version(function: Callable[..., Any], is_integer: tuple[bool, ...]) -> Any:
+def _scalar_version(function: Callable[..., Traced], is_integer: tuple[bool, ...]) -> Traced:
     kinds = [numba.int64 if integer else numba.float64 for integer in is_integer]
     return numba.cfunc(numba.float64(numba.float64, *kinds), error_model="numpy")(function)
 
 
 @applied.register
-def _applied(x: Value, function: Callable[..., Any], parameters: Sequence[float]) -> Value:
+def _applied(x: Value, function: Callable[..., Traced], parameters: Sequence[float]) -> Value:
     """A user's function of a float64 vector: traced if it can be, or else compiled lane by lane."""
     x.builder.is_guarded = True
     try:

@@ -9,10 +9,7 @@ from contextlib import contextmanager
 
 import joblib
 
-_SHORTEST_PIECE = 4e5
-"""Cycles of work below which waking another thread costs more than it saves."""
-_LONGEST_PIECE = 6e7
-"""Cycles of work after which Python must get a chance to see Ctrl-C."""
+from kerneltrick._core import policy
 
 
 class _Scope(threading.local):
@@ -127,10 +124,10 @@ def for_ranges(
 
     Each range but the last is a `multiple` long, and none is much over `longest`.
     """
-    if cycles < 2 * _SHORTEST_PIECE and size <= longest:
+    if cycles < 2 * policy.SHORTEST_TASK_CYCLES and size <= longest:
         task(0, size)
         return
-    threads = max(1, min(threads, int(cycles / _SHORTEST_PIECE)))
-    pieces = threads * (1 + int(max(cycles / _LONGEST_PIECE, size / longest) / threads))
+    threads = max(1, min(threads, int(cycles / policy.SHORTEST_TASK_CYCLES)))
+    pieces = threads * (1 + int(max(cycles / policy.LONGEST_TASK_CYCLES, size / longest) / threads))
     piece = max(1, -(-size // (pieces * multiple))) * multiple
     for_each(lambda i: task(i * piece, min(size, (i + 1) * piece)), -(-size // piece), threads)

@@ -1,12 +1,16 @@
 """Vector operations for jitted code, on runs of `count` elements from given flat offsets."""
 
 from collections.abc import Iterator
-from typing import Any
 
+import numpy as np
+
+from kerneltrick._core.runtime.arrays import CACHE_LINE, Array
+from kerneltrick._core.runtime.jit import helper
 from kerneltrick._core.runtime.simd import Variable, fma, inlined, steps
+from kerneltrick._core.runtime.traced import Traced
 
 
-def strides(count: Any, lanes: int) -> Iterator[tuple[Any, int]]:
+def strides(count: Traced, lanes: int) -> Iterator[tuple[Traced, int]]:
     """(position, lanes) for the whole vectors in a run, then (position, 0) for what is left."""
     whole = count & -lanes
     for position in steps(0, whole, lanes):
@@ -16,7 +20,7 @@ def strides(count: Any, lanes: int) -> Iterator[tuple[Any, int]]:
 
 
 @inlined
-def dot(x: Any, x_at: Any, y: Any, y_at: Any, count: Any) -> float:
+def dot(x: Traced, x_at: Traced, y: Traced, y_at: Traced, count: Traced) -> float:
     wide = 2 * x.lanes
     sums = {lanes: Variable(x.constant(0, lanes)) for lanes in (wide, 0)}
     for at, lanes in strides(count, wide):
@@ -27,7 +31,9 @@ def dot(x: Any, x_at: Any, y: Any, y_at: Any, count: Any) -> float:
 
 
 @inlined
-def add_scaled(y: Any, y_at: Any, scale: Any, x: Any, x_at: Any, count: Any) -> None:
+def add_scaled(
+    y: Traced, y_at: Traced, scale: Traced, x: Traced, x_at: Traced, count: Traced
+) -> None:
     """y += scale * x, in y's precision."""
     for at, lanes in strides(count, 2 * y.lanes):
         old = y.load(y_at + at, lanes)
@@ -35,13 +41,21 @@ def add_scaled(y: Any, y_at: Any, scale: Any, x: Any, x_at: Any, count: Any) -> 
 
 
 @inlined
-def copy(y: Any, y_at: Any, x: Any, x_at: Any, count: Any) -> None:
+def copy(y: Traced, y_at: Traced, x: Traced, x_at: Traced, count: Traced) -> None:
     """y = x, front to back: the runs may overlap if y starts first."""
     for at, lanes in strides(count, 2 * y.lanes):
         y[y_at + at] = y.constant(0, lanes).like(x.load(x_at + at, lanes))
 
 
 @inlined
-def fill(y: Any, y_at: Any, value: Any, count: Any) -> None:
+def fill(y: Traced, y_at: Traced, value: Traced, count: Traced) -> None:
     for at, lanes in strides(count, 2 * y.lanes):
         y[y_at + at] = y.constant(0, lanes).like(value)
+
+
+@helper
+def zeros_like(model: Array, size: int) -> Array:
+    """Zeros of `model`'s type that start on a cache line."""
+    raw = np.empty(size + CACHE_LINE, model.dtype)
+    fill(raw, 0, 0.0, len(raw))
+    return raw[-np.int64(raw.ctypes.data) % CACHE_LINE // raw.itemsize :]

@@ -1,136 +1,188 @@
-"""Descending until a float64 check passes.
+"""Descending until the optimality conditions are proven in float64.
 
-Descents run in float32 where they can. After each, every row that could matter catches up and is
-recomputed in float64, and the next descent goes on from those values.
+A descent works on part of the rows, and in float32 where it can, so its own view of the violation
+proves nothing. After each, the rows that could decide the violation are brought up to date and
+recomputed in float64. The problem has converged only if the violation, with every gradient moved by
+its worst-case error, is within the tolerance. Otherwise the next descent goes on from the corrected
+values, as in iterative refinement (Wilkinson, "Rounding errors in algebraic processes", 1963).
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
+from kerneltrick._core import policy
+from kerneltrick._core.policy import Method
 from kerneltrick._core.runtime.arrays import Array
-from kerneltrick._core.solver.methods.selection import mark_contenders
-from kerneltrick._core.solver.methods.working_sets import ShrinkingDescent
+from kerneltrick._core.solver.methods.selection import mark_possible_violators
+from kerneltrick._core.solver.methods.working_sets import WorkingSetDescent
 from kerneltrick._core.solver.optimality import NOISE, assess, target, worst_violation
 from kerneltrick._core.solver.problem import OUTCOME, Status
-from kerneltrick._core.solver.state import Descent, Ending, Search
-
-_USUAL_ERROR = 0.002
-"""The share of its bound that an error typically reaches. It steers effort, not verdicts."""
-_NOTABLE_DOUBT, _HOPELESS_DOUBT = 0.05, 0.8
-"""Shares of the tolerance. Above the first, sums are redone with more care; above the second, no
-descent can make room for what rounding may hide."""
-_LEAST_TIGHTENING = 0.15
+from kerneltrick._core.solver.state import Descent, Ending, SolverState
 
 
-def solve_certified(search: Search, descent: Descent) -> Any:
+def solve_certified(state: SolverState, descent: Descent) -> np.void:
     """Solve one problem, and return its `OUTCOME`."""
-    gradient, outcomes = search.gradient, np.zeros(1, OUTCOME)
-    outcome, start = outcomes[0], search.variables.beta.copy()
+    gradient, check = state.gradient, _Check(state)
+    start = state.variables.beta.copy()
+    if gradient.is_in_float32:
+        state.methods |= Method.FLOAT32
     best, setbacks = math.inf, 0
     ending = descent.begin()
     while True:
-        status, is_rough = search.limit(), gradient.working.dtype != np.float64
-        if ending in (Ending.UNSOUND, Ending.STIFF) and is_rough and not status:
-            if ending is Ending.UNSOUND or not start.any():
-                search.variables.beta[:] = start
-            descent = _in_float64(search)
+        status, is_lost = state.limit(), ending is Ending.LOST_IN_ROUNDING
+        if (is_lost or ending is Ending.NEEDS_NEWTON) and gradient.is_in_float32 and not status:
+            if is_lost or not start.any():
+                state.variables.beta[:] = start
+            descent = _in_float64(state)
             ending = descent.begin()
             continue
-        if ending is Ending.OUTGROWN:
-            descent = ShrinkingDescent(search)
+        if ending is Ending.NEEDS_WORKING_SETS:
+            descent = WorkingSetDescent(state)
             ending = descent.resume(0)
             continue
-        is_last = bool(status) or ending is Ending.UNSOUND
-        if status is Status.TIME_LIMIT:
-            assess(gradient.values[search.point], search.variables, outcomes, 0)
-        is_checked = status is not Status.TIME_LIMIT and _check(search, outcomes, is_last)
-        violation, noise, levels = outcome["violation"], outcome["noise"], outcome["levels"]
-        goal = target(search.tolerance, levels[0], levels[1])
-        doubt = outcome["doubt"]
-        if is_checked and violation + doubt <= goal:
-            status = Status.CONVERGED
-        elif is_checked and not status:
-            search.noise = noise / 2
-            setbacks += not violation < best / 2
-            best = min(best, violation)
-            hidden = doubt if violation <= goal else noise
-            search.tightening = max(_LEAST_TIGHTENING, 0.9 * search.tightening - hidden / goal)
-            is_at_noise = not violation > 4 * noise and (noise > goal / 2 or setbacks > 2)
-            is_at_noise |= violation <= goal and not doubt < _HOPELESS_DOUBT * goal
-            if is_at_noise or (not is_rough and (ending is Ending.UNSOUND or setbacks > 20)):
-                status = Status.STALLED
-            elif is_rough and setbacks > 2:
-                descent, best, setbacks = _in_float64(search), math.inf, 0
-                gradient.wake(search.coef())
+
+        if status is Status.TIME_LIMIT:  # There is no time for a check.
+            check.estimate()
+        elif check.run(is_last=bool(status) or is_lost):
+            if check.violation + check.error_bound <= check.goal:
+                status = Status.CONVERGED
+            elif not status:
+                if not check.violation < best / 2:
+                    setbacks += 1
+                best = min(best, check.violation)
+                check.tighten_descents()
+                is_hopeless = is_lost or setbacks > policy.MOST_SETBACKS
+                if check.is_at_noise(setbacks) or (is_hopeless and not gradient.is_in_float32):
+                    status = Status.STALLED
+                elif gradient.is_in_float32 and setbacks > policy.FLOAT32_SETBACKS:
+                    best, setbacks = math.inf, 0
+                    descent = _in_float64(state)
+                    gradient.update(state.coef())
         if status is not None:
-            outcome["status"], outcome["steps"] = status, search.steps
-            outcome["kernel_values"] = gradient.kernel_values
-            search.finish()
-            return outcome
-        search.levels[:] = levels[: len(search.levels)]
-        ending = descent.resume(violation)
+            state.finish()
+            return check.concluded(status)
+        state.biases[:] = check.outcome["biases"][: len(state.biases)]
+        ending = descent.resume(check.violation)
 
 
-def _in_float64(search: Search) -> Descent:
-    gradient = search.gradient
-    gradient.restart(gradient.exact.caching(gradient.rows, search.settings.cache_bytes))
-    return ShrinkingDescent(search)
+def _in_float64(state: SolverState) -> Descent:
+    gradient = state.gradient
+    gradient.restart(gradient.exact.caching(gradient.rows, state.settings.cache_bytes))
+    return WorkingSetDescent(state)
 
 
-def _points_in_doubt(search: Search, doubt: Array) -> Array:
-    points = np.zeros(len(doubt), bool)
-    mark_contenders(search.variables, search.point, search.gradient.values, doubt, points)
-    return points
+class _Check:
+    """The optimality conditions of one problem, as last measured."""
 
+    def __init__(self, state: SolverState) -> None:
+        self._state = state
+        self._outcomes = np.zeros(1, OUTCOME)
+        self.outcome: np.void = self._outcomes[0]
 
-def _wake_those_in_doubt(search: Search, coef: Array) -> Array:
-    """Wake every point that could decide the violation, and return which those are."""
-    gradient = search.gradient
-    if gradient.is_all_awake():
-        return _points_in_doubt(search, gradient.error)
-    drift = gradient.drift(coef)
-    gradient.wake(coef, drift == np.inf)
-    drift[drift == np.inf] = 0
-    while drift[wanted := _points_in_doubt(search, gradient.error + drift)].any():
-        wanted = _points_in_doubt(search, gradient.error + 1.25 * drift)
-        gradient.wake(coef, wanted)
-        drift[wanted] = 0
-    gradient.wake(coef, wanted)
-    return wanted
+    @property
+    def violation(self) -> float:
+        return self.outcome["violation"]
 
+    @property
+    def error_bound(self) -> float:
+        """The most that rounding can have taken from the violation."""
+        return self.outcome["error_bound"]
 
-def _check(search: Search, outcomes: Array, is_last: bool) -> bool:
-    """Recompute the gradients that matter in float64, unless they plainly fail as they are.
+    @property
+    def goal(self) -> float:
+        return target(self._state.tolerance, *self.outcome["biases"])
 
-    Either way, the outcome is assessed.
-    """
-    gradient, coef = search.gradient, search.coef()
-    points = np.flatnonzero(_wake_those_in_doubt(search, coef))
-    assess(gradient.values[search.point], search.variables, outcomes, 0)
-    violation, levels = outcomes[0]["violation"], outcomes[0]["levels"]
-    goal = target(search.tolerance, levels[0], levels[1])
-    if violation > goal and not is_last:
-        # With errors above the goal, the last descent should start from corrected values.
-        error = _USUAL_ERROR * gradient.error[points].max(initial=0)
-        noise = 4 * search.noise + 1e-14 * abs(levels[0])
-        if error <= max(goal / 4, violation / 50) and violation > noise:
+    def estimate(self) -> None:
+        """Measure the gradient as it is, without recomputing it."""
+        state = self._state
+        assess(state.gradient.values[state.point], state.variables, self._outcomes, 0)
+
+    def run(self, is_last: bool) -> bool:
+        """Recompute the gradients that matter in float64, and return True.
+
+        If they plainly fail as they are, and this is not the last chance, only `estimate`.
+        """
+        gradient, coef = self._state.gradient, self._state.coef()
+        points = np.flatnonzero(self._update_possible_violators(coef))
+        self.estimate()
+        goal = self.goal
+        if self.violation > goal and not is_last and self._is_reliable(points):
             return False
-    magnitude = gradient.check(coef, points)
-    violation, doubt = _record(search, outcomes, magnitude)
-    if violation <= goal < violation + doubt and doubt > _NOTABLE_DOUBT * goal:
-        piece = int(_NOTABLE_DOUBT * goal / (NOISE * magnitude + math.ulp(goal)))
-        _record(search, outcomes, gradient.check(coef, points, piece))
-    return True
+        magnitude = gradient.recompute(coef, points)
+        self._record(magnitude)
+        notable = policy.NOTABLE_ERROR_SHARE * goal
+        is_undecided = self.violation <= goal < self.violation + self.error_bound
+        if is_undecided and self.error_bound > notable:
+            terms = int(notable / (NOISE * magnitude + math.ulp(goal)))
+            self._record(gradient.recompute(coef, points, terms_per_piece=terms))
+        return True
 
+    def _is_reliable(self, points: Array) -> bool:
+        """Whether the next descent can start from these points' values as they are."""
+        state, violation = self._state, self.violation
+        error = policy.USUAL_ERROR_SHARE * state.gradient.error[points].max(initial=0)
+        tolerable = max(
+            policy.TOLERABLE_GOAL_SHARE * self.goal, policy.TOLERABLE_VIOLATION_SHARE * violation
+        )
+        bias = abs(self.outcome["biases"][0])
+        noise = policy.NOISE_MULTIPLE * state.noise + policy.BIAS_NOISE * bias
+        return bool(error <= tolerable and violation > noise)
 
-def _record(search: Search, outcomes: Array, magnitude: float) -> tuple[float, float]:
-    """Fill in the outcome of a check, and return its violation and doubt."""
-    gradient, outcome = search.gradient, outcomes[0]
-    values, error = gradient.values[search.point], gradient.error[search.point]
-    assess(values, search.variables, outcomes, 0)
-    worst = worst_violation(values, error, search.variables)
-    outcome["doubt"] = worst - outcome["violation"] if worst < math.inf else math.inf
-    outcome["noise"] = NOISE * magnitude + search.linear_noise
-    return outcome["violation"], outcome["doubt"]
+    def _possible_violators(self, error: Array) -> Array:
+        state, marks = self._state, np.zeros(len(error), bool)
+        mark_possible_violators(state.variables, state.point, state.gradient.values, error, marks)
+        return marks
+
+    def _update_possible_violators(self, coef: Array) -> Array:
+        """Bring every point that could decide the violation up to date, and mark those."""
+        gradient = self._state.gradient
+        if gradient.is_up_to_date():
+            return self._possible_violators(gradient.error)
+        drift = gradient.drift(coef)
+        is_unbounded = drift == np.inf
+        gradient.update(coef, is_unbounded)
+        drift[is_unbounded] = 0
+        while True:
+            wanted = self._possible_violators(gradient.error + drift)
+            if not drift[wanted].any():
+                break
+            wanted = self._possible_violators(gradient.error + policy.DRIFT_MARGIN * drift)
+            gradient.update(coef, wanted)
+            drift[wanted] = 0
+        gradient.update(coef, wanted)
+        return wanted
+
+    def _record(self, magnitude: float) -> None:
+        """Measure a recomputed gradient, whose terms have at most this magnitude."""
+        state, gradient = self._state, self._state.gradient
+        values = gradient.values[state.point]
+        assess(values, state.variables, self._outcomes, 0)
+        worst = worst_violation(values, gradient.error[state.point], state.variables)
+        self.outcome["error_bound"] = worst - self.violation if worst < math.inf else math.inf
+        self.outcome["noise"] = NOISE * magnitude + state.linear_noise
+
+    def tighten_descents(self) -> None:
+        """After a failure, make later descents leave room for what rounding may hide."""
+        state, noise, goal = self._state, self.outcome["noise"], self.goal
+        hidden = self.error_bound if self.violation <= goal else noise
+        state.noise = noise / 2
+        tightening = policy.TIGHTENING * state.tightening - hidden / goal
+        state.tightening = max(policy.LEAST_TIGHTENING, tightening)
+
+    def is_at_noise(self, setbacks: int) -> bool:
+        """Whether rounding leaves no hope of a better check."""
+        noise, goal = self.outcome["noise"], self.goal
+        if self.violation <= goal and not self.error_bound < policy.HOPELESS_ERROR_SHARE * goal:
+            return True
+        if self.violation > policy.NOISE_MULTIPLE * noise:
+            return False
+        return bool(noise > goal / 2 or setbacks > policy.FLOAT32_SETBACKS)
+
+    def concluded(self, status: Status) -> np.void:
+        state, outcome = self._state, self.outcome
+        outcome["status"] = status
+        outcome["steps"] = state.steps
+        outcome["methods"] = state.methods
+        outcome["kernel_values"] = state.gradient.kernel_values
+        return outcome

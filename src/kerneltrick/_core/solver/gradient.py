@@ -1,7 +1,8 @@
 """Kβ at every row of one problem, kept lazily and with a bound on its error.
 
-A row is *awake* if its value follows every change of β. The others sleep in groups, each of which
-remembers the coefficients that it last saw, and catches up once, on the net change.
+A row is *up to date* if its value follows every change of β. The others are *stale*, as shrunk rows
+are in LIBSVM. They go stale in groups, each of which remembers the coefficients that it last saw,
+so that one product on the net change brings it up to date.
 """
 
 from __future__ import annotations
@@ -11,21 +12,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kerneltrick._core import policy
 from kerneltrick._core.gram.base import FLOAT32, Gram
 from kerneltrick._core.gram.rounding import CHUNK_ERROR, SECOND_ORDER, UNDERFLOW, UNIT
 from kerneltrick._core.runtime.arrays import Array, nonzeros, spans
 
 _COEFFICIENT_ROUNDINGS = 2
 """A coefficient may be a sum or a difference, and the model may hold it rescaled."""
-_MOST_PIECES = 4096
 
 
-class _Sleepers(NamedTuple):
+class _StaleGroup(NamedTuple):
     points: Array
     coef: Array
 
 
-class _Check(NamedTuple):
+class _Recomputed(NamedTuple):
     coef: Array
     points: Array
     results: Array
@@ -44,29 +45,40 @@ class Gradient:
         self.kernel_values = 0
         self.restart(working)
 
-    def fork(self) -> Gradient:
+    @property
+    def is_in_float32(self) -> bool:
+        return self.working.dtype == FLOAT32
+
+    def fork(self, threads: int) -> Gradient:
+        """A copy that shares only the matrices."""
         other = copy.copy(self)
+        other.threads = threads
         other.values, other.error = self.values.copy(), self.error.copy()
-        other._sleeping, other.kernel_values = list(self._sleeping), 0
+        other._stale = list(self._stale)
+        other.kernel_values = 0
         return other
 
     def restart(self, working: Gram) -> None:
         """Forget all values, and work from now on with another matrix."""
         count = len(self.rows)
-        self.working, self.values, self.error = working, np.zeros(count), np.zeros(count)
-        self._sleeping = [_Sleepers(np.arange(count), np.zeros(count))]
-        self._checked: _Check | None = None
+        self.working = working
+        self.values, self.error = np.zeros(count), np.zeros(count)
+        self._stale = [_StaleGroup(np.arange(count), np.zeros(count))]
+        self._recomputed: _Recomputed | None = None
         if working.dtype == FLOAT32:
             relative, absolute = working.rounding_error(self.rows)
             relative = np.broadcast_to(relative + CHUNK_ERROR, count)
-            self._rough_bound = relative, absolute * self.lengths
+            self._float32_bound = relative, absolute * self.lengths
 
     def _error(self, gram: Gram, points: Array, magnitude: Array, mass: float, depth: int) -> Array:
-        """Of a product whose terms each pass through at most `depth` float64 roundings."""
+        """Of a product whose terms each pass through at most `depth` float64 roundings.
+
+        `mass` is Σ |coefficient| × length over its sources.
+        """
         summing = SECOND_ORDER * depth * UNIT[8]
         if gram.dtype != FLOAT32:  # The worst bound of any row is small enough, and far quicker.
             return gram.rounding_error().of_sum(magnitude, mass, self.lengths[points], summing)
-        relative, absolute = self._rough_bound
+        relative, absolute = self._float32_bound
         return (relative[points] + summing) * magnitude + absolute[points] * mass + UNDERFLOW
 
     def _sums(self, gram: Gram, moved: Array, coef: Array, points: Array) -> Array:
@@ -95,7 +107,7 @@ class Gradient:
         what each addition loses.
         """
         moved = nonzeros(coef)
-        terms = min(len(moved), max(terms, 1 + len(moved) // _MOST_PIECES))
+        terms = min(len(moved), max(terms, 1 + len(moved) // policy.MOST_COMPENSATED_PIECES))
         total, lost, magnitude = np.zeros((3, len(points)))
         for span in spans(len(moved), terms):
             piece, size = self._sums(self.exact, moved[span], coef[moved[span]], points)
@@ -103,7 +115,8 @@ class Gradient:
             taken = total - before
             lost += (before - (total - taken)) + (piece - taken)
             magnitude += size
-        mass, bound = (abs(coef) * self.lengths).sum(), self.exact.rounding_error(self.rows[points])
+        mass = (abs(coef) * self.lengths).sum()
+        bound = self.exact.rounding_error(self.rows[points])
         summing = SECOND_ORDER * (terms + _COEFFICIENT_ROUNDINGS) * UNIT[8]
         error = bound.of_sum(magnitude, mass, self.lengths[points], summing)
         return total + lost, error + UNIT[8] * abs(total), magnitude
@@ -115,49 +128,50 @@ class Gradient:
         self.error[points] += terms * UNIT[8] * abs(self.values[points])
         self.values[points] = values
 
-    def put_to_sleep(self, points: Array, coef: Array) -> None:
+    def mark_stale(self, points: Array, coef: Array) -> None:
         if len(points):
-            self._sleeping.append(_Sleepers(points, coef))
+            self._stale.append(_StaleGroup(points, coef))
 
-    def is_all_awake(self) -> bool:
-        return not self._sleeping
+    def is_up_to_date(self) -> bool:
+        return not self._stale
 
-    def asleep(self) -> Array:
+    def stale(self) -> Array:
         mask = np.zeros(len(self.rows), bool)
-        for group in self._sleeping:
+        for group in self._stale:
             mask[group.points] = True
         return mask
 
-    def wake(self, coef: Array, wanted: Array | None = None) -> None:
+    def update(self, coef: Array, wanted: Array | None = None) -> None:
         """Bring the `wanted` points, or all, up to the coefficients `coef`."""
-        groups, self._sleeping = self._sleeping, []
-        for points, then in groups:
+        groups, self._stale = self._stale, []
+        for points, seen in groups:
             if wanted is not None:
                 is_wanted = wanted[points]
                 if not is_wanted.any():
-                    self.put_to_sleep(points, then)
+                    self.mark_stale(points, seen)
                     continue
-                self.put_to_sleep(points.compress(~is_wanted), then)
+                self.mark_stale(points.compress(~is_wanted), seen)
                 points = points.compress(is_wanted)
             if len(points):
-                values, error, _ = self._product(self.working, coef - then, points)
+                values, error, _ = self._product(self.working, coef - seen, points)
                 values += self.values[points]
                 self.values[points] = values
                 self.error[points] += error + UNIT[8] * abs(values)
 
     def drift(self, coef: Array) -> Array:
-        """A bound on how far each value has moved while it slept: ‖Φ(x)‖ ‖Δw‖.
+        """A bound on how far each value has moved since it went stale: ‖Φ(x)‖ ‖Δw‖.
 
-        It is infinite where finding out would cost about as much as waking.
+        It is infinite where finding out would cost about as much as updating.
         """
         drift, size = np.zeros(len(self.rows)), abs(coef).sum()
-        for points, then in self._sleeping:
-            change = coef - then
+        for points, seen in self._stale:
+            change = coef - seen
             moved = nonzeros(change)
             if not len(moved):
                 continue
-            is_small = abs(change[moved]).sum() < 0.25 * size and 3 * len(moved) < len(points)
-            if is_small and self.working.is_positive_semidefinite:
+            is_small = abs(change[moved]).sum() < policy.SMALL_CHANGE * size
+            is_cheap = policy.DRIFT_SAVING * len(moved) < len(points)
+            if is_small and is_cheap and self.working.is_positive_semidefinite:
                 values, error, _ = self._product(self.working, change, moved)
                 squared = (change[moved] * values + abs(change[moved]) * error).sum()
                 drift[points] = SECOND_ORDER * np.sqrt(max(squared, 0)) * self.lengths[points]
@@ -165,18 +179,19 @@ class Gradient:
                 drift[points] = np.inf
         return drift
 
-    def check(self, coef: Array, points: Array, piece: int | None = None) -> float:
-        """Recompute some points, all awake, in float64. Return the largest magnitude.
+    def recompute(self, coef: Array, points: Array, terms_per_piece: int | None = None) -> float:
+        """Recompute some points, all up to date, in float64. Return the largest magnitude.
 
-        Given a `piece`, sums are taken so many terms at a time, for a smaller bound.
+        Given `terms_per_piece`, sums are taken so many terms at a time, for a smaller bound.
         """
-        last = self._checked
-        if piece is not None:
-            results = np.array(self._compensated_product(coef, points, piece))
+        last = self._recomputed
+        if terms_per_piece is not None:
+            results = np.array(self._compensated_product(coef, points, terms_per_piece))
         elif last is not None and _is_modest(coef - last.coef, coef):
             place = np.full(len(self.rows), -1)
             place[last.points] = np.arange(len(last.points))
-            is_known, results = place[points] >= 0, np.empty((3, len(points)))
+            is_known = place[points] >= 0
+            results = np.empty((3, len(points)))
             known = last.results[:, place[points[is_known]]]
             known += self._product(self.exact, coef - last.coef, points[is_known])
             known[1] += UNIT[8] * abs(known[0])
@@ -185,11 +200,11 @@ class Gradient:
         else:
             results = np.array(self._product(self.exact, coef, points))
         self.values[points], self.error[points], magnitude = results
-        self._checked = _Check(coef, points, results)
+        self._recomputed = _Recomputed(coef, points, results)
         return float(magnitude.max(initial=0))
 
 
 def _is_modest(change: Array, coef: Array) -> bool:
     """Whether to add a change to checked values. Errors add up along a chain of increments."""
-    is_cheaper = len(nonzeros(change)) < 0.8 * len(nonzeros(coef))
-    return bool(is_cheaper and abs(change).sum() < 0.25 * abs(coef).sum())
+    is_cheaper = len(nonzeros(change)) < policy.INCREMENT_SHARE * len(nonzeros(coef))
+    return bool(is_cheaper and abs(change).sum() < policy.SMALL_CHANGE * abs(coef).sum())

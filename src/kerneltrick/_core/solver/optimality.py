@@ -1,9 +1,12 @@
-"""The optimality conditions, measured from a gradient."""
+"""The optimality (KKT) conditions, measured from a gradient.
 
-from typing import Any
+They hold when no pair of variables in a group violates them: Keerthi, Shevade, Bhattacharyya and
+Murthy, "Improvements to Platt's SMO algorithm for SVM classifier design" (2001).
+"""
 
 import numpy as np
 
+from kerneltrick._core import policy
 from kerneltrick._core.gram.rounding import UNIT
 from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.runtime.jit import helper, jit
@@ -34,13 +37,13 @@ def worst_violation(values: Array, error: Array, variables: Variables) -> float:
     bottom[0] = bottom[1] = np.inf
     for v in range(len(beta)):
         c, g = group[v], linear[v] - values[v]
-        doubt = error[v] + 2 * _UNIT * (abs(linear[v]) + abs(g))
-        if not doubt < np.inf:
+        most_error = error[v] + 2 * _UNIT * (abs(linear[v]) + abs(g))
+        if not most_error < np.inf:
             return np.inf
-        if (g + doubt > top[c]) & (beta[v] < upper[v]):
-            top[c] = g + doubt
-        if (g - doubt < bottom[c]) & (beta[v] > lower[v]):
-            bottom[c] = g - doubt
+        if (g + most_error > top[c]) & (beta[v] < upper[v]):
+            top[c] = g + most_error
+        if (g - most_error < bottom[c]) & (beta[v] > lower[v]):
+            bottom[c] = g - most_error
     return max(0.0, top[0] - bottom[0], top[1] - bottom[1])
 
 
@@ -48,25 +51,28 @@ def worst_violation(values: Array, error: Array, variables: Variables) -> float:
 def middle(top: float, bottom: float) -> float:
     if np.isfinite(top) and np.isfinite(bottom):
         return (top + bottom) / 2
-    return top if np.isfinite(top) else bottom if np.isfinite(bottom) else 0.0
+    if np.isfinite(top):
+        return top
+    return bottom if np.isfinite(bottom) else 0.0
 
 
 @jit
-def target(tolerance: Tolerance, first_level: float, second_level: float) -> float:
-    margin = abs(second_level - first_level) / 2
+def target(tolerance: Tolerance, first_bias: float, second_bias: float) -> float:
+    """The violation to reach, as `Tolerance` defines it."""
+    margin = abs(second_bias - first_bias) / 2
     if margin < tolerance.least_margin:
         return tolerance.least_margin / 2
-    return min(tolerance.loosest, max(tolerance.tightest, margin / 10))
+    return min(tolerance.loosest, max(tolerance.tightest, margin / policy.MARGIN_DIVISOR))
 
 
 @jit
 def assess(values: Array, variables: Variables, outcomes: Array, index: int) -> None:
-    """From `values` = Kβ, record an outcome's violation, levels and duality gap.
+    """From `values` = Kβ, record an outcome's violation, biases and duality gap.
 
     Where a bound is infinite, the gap is that of the smallest box that holds β.
     """
     _, linear, lower, upper, group, beta = variables
-    outcome: Any = outcomes[index]
+    outcome = outcomes[index]
     g = np.empty(len(beta))
     curvature = gain = largest = gap = violation = 0.0
     for v in range(len(g)):
@@ -77,15 +83,18 @@ def assess(values: Array, variables: Variables, outcomes: Array, index: int) -> 
     for c in range(2):
         top, bottom = extremes(g, variables, c)
         violation = max(violation, top - bottom)
-        outcome.top = outcome.top if c else top
+        if c == 0:
+            outcome.top = top
         total, count = 0.0, 0
         for v in range(len(g)):
             if group[v] == c and lower[v] < beta[v] < upper[v]:
                 total, count = total + g[v], count + 1
-        outcome.levels[c] = total / count if count else middle(top, bottom)
+        outcome.biases[c] = total / count if count else middle(top, bottom)
     for v in range(len(g)):
-        excess = g[v] - outcome.levels[group[v]]
+        excess = g[v] - outcome.biases[group[v]]
         bound = upper[v] if excess > 0 else lower[v]
         gap += excess * ((bound if np.isfinite(bound) else np.sign(bound) * largest) - beta[v])
     outcome.violation = violation if np.isfinite(curvature) else np.inf
-    outcome.gap, outcome.curvature, outcome.gain = gap, curvature, gain
+    outcome.gap = gap
+    outcome.curvature = curvature
+    outcome.gain = gain

@@ -14,15 +14,23 @@ from kerneltrick._core.runtime.arrays import Array, offsets_of, ranges
 from kerneltrick._core.runtime.jit import jit
 from kerneltrick._core.runtime.progress import Progress
 
+NO_LIMIT = 2**62
+"""More steps than any solve takes, with room to add to it."""
+_SCALING_ERROR, _SUMMING_ERROR = 1e-15, 2e-16
+"""Relative roundings by which a β that belongs on its bound, or a group's sum, may be off."""
+
 
 class Variables(NamedTuple):
     """One array entry per variable. Variables that share a row are neighbours."""
 
     rows: Array
+    """Of the Gram matrix."""
     linear: Array
+    """p, the objective's linear term."""
     lower: Array
     upper: Array
     group: Array
+    """0 or 1: the sum that it belongs to."""
     beta: Array
 
     def at(self, index: Array | slice) -> Variables:
@@ -42,6 +50,11 @@ class Problems(NamedTuple):
     def size(self) -> int:
         return len(self.offsets) - 1
 
+    @property
+    def sizes(self) -> Array:
+        """Each problem's number of variables."""
+        return self.offsets[1:] - self.offsets[:-1]
+
     def span(self, first: int, last: int) -> slice:
         return slice(self.offsets[first], self.offsets[last])
 
@@ -49,21 +62,23 @@ class Problems(NamedTuple):
         offsets = self.offsets[first : last + 1] - self.offsets[first]
         return Problems(self.variables.at(self.span(first, last)), offsets)
 
-    def among(self, chosen: Array) -> tuple[Problems, Array]:
-        """A copy of some of the problems, and the places of their variables among all."""
-        sizes = np.diff(self.offsets)[chosen]
-        places = ranges(self.offsets[chosen], sizes)
-        return Problems(self.variables.at(places), offsets_of(sizes)), places
+    def among(self, chosen: Array) -> Problems:
+        """A copy of some of the problems."""
+        return Problems(self.variables.at(self.places(chosen)), offsets_of(self.sizes[chosen]))
+
+    def places(self, chosen: Array) -> Array:
+        """Of some of the problems' variables, among all."""
+        return ranges(self.offsets[chosen], self.sizes[chosen])
 
     def owners(self) -> Array:
         """The problem that each variable belongs to."""
-        return np.arange(self.size).repeat(np.diff(self.offsets))
+        return np.arange(self.size).repeat(self.sizes)
 
 
 class Tolerance(NamedTuple):
     """The violation to reach: `loosest`, but a tenth of the margin if that is less.
 
-    The margin is half the distance between the two groups' levels, or between one group's and zero.
+    The margin is half the distance between the two groups' biases, or between one group's and zero.
     It never takes the tolerance below `tightest`. A solution whose margin is under `least_margin`
     is of no use to the caller, so it is solved only far enough to show that.
     """
@@ -85,7 +100,7 @@ class Settings:
     threads: int = 1
     cache_bytes: int = 0
     shrinking: bool = True
-    max_steps: int = 2**62
+    max_steps: int = NO_LIMIT
     """For each problem."""
     deadline: float = math.inf
     """On the clock of `time.monotonic`."""
@@ -95,8 +110,9 @@ class Settings:
 
     def portable(self, scales: Array, threads: int) -> Settings:
         """For another process, where nothing watches and the clock differs."""
-        limits = self.cache_bytes, self.shrinking, self.max_steps
-        return Settings(self.tolerance, scales, threads, *limits)
+        return Settings(
+            self.tolerance, scales, threads, self.cache_bytes, self.shrinking, self.max_steps
+        )
 
 
 class Status(enum.IntEnum):
@@ -111,15 +127,16 @@ class Status(enum.IntEnum):
 OUTCOME = np.dtype(
     [
         ("status", np.int64),
+        ("methods", np.int64),  # The flags of `policy.Method`.
         ("steps", np.int64),
         ("kernel_values", np.int64),
         ("violation", float),
-        ("doubt", float),  # The most that rounding can have taken from the violation.
+        ("error_bound", float),  # The most that rounding can have taken from the violation.
         ("noise", float),  # The usual rounding error of g in float64. It certifies nothing.
         ("gap", float),
         ("gain", float),  # p·β
         ("curvature", float),  # βᵀKβ; an estimate, unless K is precomputed.
-        ("levels", float, 2),
+        ("biases", float, 2),
         ("top", float),  # Of the first group.
     ]
 )
@@ -128,10 +145,11 @@ OUTCOME = np.dtype(
 def summary_of(outcomes: list[Array]) -> Array:
     """One `OUTCOME` with the worst ending of many, and the work of them all."""
     every, summary = np.concatenate(outcomes), np.zeros(1, OUTCOME)
-    for name in ("status", "violation", "doubt", "noise"):
+    for name in ("status", "violation", "error_bound", "noise"):
         summary[name] = every[name].max()
     for name in ("steps", "kernel_values"):
         summary[name] = every[name].sum()
+    summary["methods"] = np.bitwise_or.reduce(every["methods"])
     return summary
 
 
@@ -148,11 +166,15 @@ class Solutions(NamedTuple):
         return cls(np.empty(count), np.empty(count), np.zeros(problems.size, OUTCOME))
 
     def put(self, chosen: Array, places: Array, better: Solutions) -> None:
-        """Replace some problems' solutions, as `Problems.among` gave them. Their work adds up."""
+        """Replace some problems' solutions, at these `places`. Their work adds up."""
         self.beta[places], self.values[places] = better.beta, better.values
         for work in ("steps", "kernel_values"):
             better.outcomes[work] += self.outcomes[work][chosen]
+        better.outcomes["methods"] |= self.outcomes["methods"][chosen]
         self.outcomes[chosen] = better.outcomes
+
+
+_FREE, _SHRINKING, _ANY = range(3)
 
 
 @jit
@@ -170,17 +192,23 @@ def make_feasible(problems: Problems, totals: Array) -> None:
                 if group[v] == c:
                     beta[v] = min(max(beta[v], lower[v]), upper[v])
                     for bound in (lower[v], upper[v]):  # A start scaled with C may fall just short.
-                        beta[v] = bound if abs(beta[v] - bound) <= 1e-15 * abs(beta[v]) else beta[v]
+                        if abs(beta[v] - bound) <= _SCALING_ERROR * abs(beta[v]):
+                            beta[v] = bound
                     excess += beta[v]
                     size += abs(beta[v])
-            for stage in range(3):
+            for turn in (_FREE, _SHRINKING, _ANY):
                 for v in range(first, last):
-                    if abs(excess) <= 2e-16 * size:
+                    if abs(excess) <= _SUMMING_ERROR * size:
                         break
                     is_free = lower[v] < beta[v] < upper[v]
-                    if group[v] == c and (is_free, beta[v] * excess > 0, True)[stage]:
+                    if turn == _FREE and not is_free:
+                        continue
+                    if turn == _SHRINKING and not beta[v] * excess > 0:
+                        continue
+                    if group[v] == c:
                         moved = min(max(beta[v] - excess, lower[v]), upper[v])
                         for bound in (lower[v], upper[v]):
-                            moved = bound if abs(moved - bound) <= 2e-16 * size else moved
+                            if abs(moved - bound) <= _SUMMING_ERROR * size:
+                                moved = bound
                         excess += moved - beta[v]
                         beta[v] = moved

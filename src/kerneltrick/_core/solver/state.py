@@ -1,4 +1,4 @@
-"""What the two ways of descending share: the problem's state, and when to stop."""
+"""What the ways of descending share: the state of one problem, and the rule for stopping."""
 
 import enum
 import math
@@ -7,14 +7,16 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from kerneltrick._core import policy
+from kerneltrick._core.policy import Method
 from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.solver.gradient import Gradient
-from kerneltrick._core.solver.methods.pacing import Pacing
+from kerneltrick._core.solver.methods.planner import RoundPlanner
 from kerneltrick._core.solver.optimality import NOISE, target
 from kerneltrick._core.solver.problem import Settings, Status, Tolerance, Variables
 
-_PATIENCE, _PATIENCE_PER_VARIABLE = 10**7, 2 * 10**4
-"""Steps after which a problem counts as stalled: far more than any that converges has needed."""
+_NEARLY_DONE = 0.99
+"""The most that a progress bar shows before the check has passed."""
 
 
 class Ending(enum.Enum):
@@ -22,15 +24,15 @@ class Ending(enum.Enum):
 
     DONE = enum.auto()
     """It reached its goal, or a limit."""
-    UNSOUND = enum.auto()
+    LOST_IN_ROUNDING = enum.auto()
     """Rounding errors have grown as large as the gradient."""
-    STIFF = enum.auto()
-    """Newton's method is called for, and float32 is too coarse for it."""
-    OUTGROWN = enum.auto()
-    """The variables that matter have become too many for it, or too few."""
+    NEEDS_NEWTON = enum.auto()
+    """The problem is ill-conditioned, and float32 is too coarse for Newton's method."""
+    NEEDS_WORKING_SETS = enum.auto()
+    """SMO on cached rows has run out of room, or takes too many steps."""
 
 
-class Search:
+class SolverState:
     """One problem on its way to a solution. `variables.beta` changes in place."""
 
     def __init__(
@@ -39,23 +41,34 @@ class Search:
         point: Array,
         gradient: Gradient,
         settings: Settings,
-        pacing: Pacing,
         index: int,
+        is_in_spatial_order: bool,
     ) -> None:
-        self.variables, self.point, self.gradient = variables, point, gradient
-        self.settings, self.pacing, self._job = settings, pacing, -1 - index
+        self.variables, self.point = variables, point
+        self.gradient, self.settings = gradient, settings
+        self.planner = RoundPlanner(is_in_spatial_order)
         self.tolerance = Tolerance(*(tol * settings.scales[index] for tol in settings.tolerance))
         self.steps = 0
-        self.levels = np.zeros(1 + int(variables.group.max()))
+        self.methods = Method.SPATIAL_ORDER if is_in_spatial_order else Method(0)
+        self.biases = np.zeros(1 + int(variables.group.max()))
         low, high = float(variables.linear.min()), float(variables.linear.max())
-        self.linear_noise, self._linear_range = NOISE * max(high, -low), high - low
+        self.linear_noise = NOISE * max(high, -low)
         self.noise = self.linear_noise
         """The usual rounding error of g in float64, as last measured."""
-        self.tightening = 0.9
+        self.tightening = policy.TIGHTENING
         """Descents aim for this share of the tolerance, so that their result survives a check."""
+        self._linear_range = high - low
         self._first_violation = 0.0
+        self._job = -1 - index  # Runs of small problems have the progress bar's other numbers.
+
+    def continue_from(self, outcome: np.void) -> None:
+        """Count the work of an earlier attempt."""
+        self.steps = int(outcome["steps"])
+        self.methods |= Method(int(outcome["methods"]))
+        self.gradient.kernel_values = int(outcome["kernel_values"])
 
     def coef(self) -> Array:
+        """β by point: the sum of the variables on each row."""
         if len(self.point) == len(self.gradient.rows):
             return self.variables.beta.copy()
         return np.bincount(self.point, self.variables.beta, len(self.gradient.rows))
@@ -63,37 +76,48 @@ class Search:
     @property
     def gradient_scale(self) -> float:
         """A size of g that means something to the model: the range of p, or else the margin."""
-        return float(self._linear_range or np.ptp(self.levels) or abs(self.levels[0]))
+        return float(self._linear_range or np.ptp(self.biases) or abs(self.biases[0]) or 1)
 
     @property
     def steps_left(self) -> int:
         return self.settings.max_steps - self.steps
 
     def limit(self) -> Status | None:
+        """The limit that has been reached, if any. Time never stops a problem's first round."""
         if self.steps >= self.settings.max_steps:
             return Status.MAX_ITER
-        if self.steps >= _PATIENCE + _PATIENCE_PER_VARIABLE * len(self.point):
+        if self.steps >= policy.PATIENCE + policy.PATIENCE_PER_VARIABLE * len(self.point):
             return Status.STALLED
-        is_late = self.steps and time.monotonic() > self.settings.deadline
-        return Status.TIME_LIMIT if is_late else None
+        if self.steps and time.monotonic() > self.settings.deadline:
+            return Status.TIME_LIMIT
+        return None
 
     def judge(
-        self, violation: float, magnitude: float, enough: float
+        self, violation: float, magnitude: float = 0, enough: float = 0
     ) -> tuple[Ending | None, float]:
-        """Whether to stop, and the violation to reach, given the size of the terms of Kβ."""
-        second_level = self.levels[1] if len(self.levels) > 1 else 0.0
-        goal = self.tightening * target(self.tolerance, self.levels[0], second_level)
-        is_exact = self.gradient.working.dtype.itemsize == 8
-        noise = magnitude * (NOISE if is_exact else 5e-7)
-        goal = max(goal, enough, self.noise, NOISE * abs(self.levels[0]), is_exact * noise)
+        """Whether a descent should stop, and the violation that it should reach.
+
+        `magnitude` is that of Kβ, and a violation of `enough` will do for now.
+        """
+        second_bias = self.biases[1] if len(self.biases) > 1 else 0.0
+        goal = self.tightening * target(self.tolerance, self.biases[0], second_bias)
+        goal = max(goal, enough, self.noise, NOISE * abs(self.biases[0]))
         first = self._first_violation = self._first_violation or violation
-        if not noise <= (self._linear_range or first) * (1 if is_exact else 10):
-            return Ending.UNSOUND, goal
+        tolerable_noise = self._linear_range or first
+        if self.gradient.is_in_float32:
+            noise = magnitude * policy.FLOAT32_NOISE
+            tolerable_noise *= policy.FLOAT32_NOISE_ALLOWANCE
+        else:
+            noise = magnitude * NOISE
+            goal = max(goal, noise)
+        if not noise <= tolerable_noise:
+            return Ending.LOST_IN_ROUNDING, goal
         if not violation > goal or self.limit():
             return Ending.DONE, goal
         if self.settings.progress.is_shown:
             share = math.log(first / violation) / math.log(max(2, first / goal))
-            self.settings.progress.report(self._job, min(share, 0.99), f"violation {violation:.1e}")
+            note = f"violation {violation:.1e}"
+            self.settings.progress.report(self._job, min(share, _NEARLY_DONE), note)
         return None, goal
 
     def finish(self) -> None:
@@ -103,12 +127,12 @@ class Search:
 class Descent(ABC):
     """A way of moving β towards the optimum, by the working matrix's values."""
 
-    def __init__(self, search: Search) -> None:
-        self.search = search
+    def __init__(self, state: SolverState) -> None:
+        self.state = state
 
     @abstractmethod
     def begin(self) -> Ending:
-        """Descend from the start, with every row asleep."""
+        """Descend from the start, with every row's gradient stale."""
 
     @abstractmethod
     def resume(self, violation: float) -> Ending:

@@ -1,1 +1,1 @@
-"""From data to a fitted machine: the five formulations, class pairs and calibration."""
+"""From data to a fitted machine. `trainer.train` is the way in."""

@@ -5,12 +5,13 @@ import numpy as np
 from kerneltrick._core.data.dataset import Dataset
 from kerneltrick._core.data.samples import shared_out
 from kerneltrick._core.gram.base import Terms
-from kerneltrick._core.model.expansions import AnyKernel
+from kerneltrick._core.gram.function import AnyKernel
 from kerneltrick._core.model.machine import Machine
-from kerneltrick._core.runtime.arrays import Array, Tape, nonzeros, offsets_of, spans
+from kerneltrick._core.runtime.arrays import Array, GrowingArray, nonzeros, offsets_of, spans
 from kerneltrick._core.training.layouts import Layout, Part
 
 _SPAN = 2**20
+"""Terms renumbered at a time, so that no second array of them all is needed."""
 
 
 def net_coefficients(part: Part, beta: Array) -> Array:
@@ -33,7 +34,8 @@ class Assembly:
     def __init__(self, data: Dataset, layout: Layout) -> None:
         self._data, self._layout = data, layout
         most = len(data.row_classes) * max(data.class_count - 1, data.targets.shape[1])
-        self._counts, self._rows, self._coef = Tape(len(layout.functions)), Tape(most), Tape(most)
+        self._counts = GrowingArray(len(layout.functions))
+        self._rows, self._coef = GrowingArray(most), GrowingArray(most)
 
     def add(self, part: Part, beta: Array, factors: Array, C: float) -> None:
         data = self._data
@@ -65,4 +67,5 @@ class Assembly:
         intercepts[layout.functions], counts[layout.functions] = intercept, self._counts.written
         terms = Terms(offsets_of(counts), positions, self._coef.written)
         sizes = np.bincount(data.row_classes[support], minlength=data.class_count)
-        return Machine(kernel, data.vectors(kernel, support), support, sizes, terms, intercepts)
+        vectors = data.rows.support_vectors(support, data.threads)
+        return Machine(kernel, vectors, support, sizes, terms, intercepts)

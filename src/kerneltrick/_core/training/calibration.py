@@ -1,4 +1,9 @@
-"""Platt scaling: folds of the training rows, and a sigmoid for each pair's held-out values."""
+"""Platt scaling: folds of the training rows, and a sigmoid for each pair's held-out values.
+
+The method is from Platt, "Probabilistic outputs for support vector machines" (1999). Sigmoids are
+fitted by Newton's method with backtracking, as in Lin, Lin and Weng, "A note on Platt's
+probabilistic outputs for support vector machines" (2007).
+"""
 
 from typing import NamedTuple
 
@@ -14,6 +19,10 @@ from kerneltrick._core.training.layouts import Part
 FOLDS = 5
 _ENOUGH_ROWS = 1000
 """Distinct held-out rows of each class that fix a sigmoid to within 0.0005 of log loss."""
+_MOST_STEPS, _SHORTEST_STEP, _SUFFICIENT_DECREASE = 100, 1e-10, 1e-4
+"""The paper's settings for its line search."""
+_LEAST_SPREAD, _LEAST_PROMISE = 1e-20, 1e-13
+"""Per unit of weight: a smaller variance of the values, or decrease of the loss, is rounding."""
 
 
 class Folds(NamedTuple):
@@ -75,21 +84,20 @@ def _fit_sigmoids(values: Array, goals: Array, weights: Array, offsets: Array, o
         a, b = 0.0, prior
         loss, da, db, daa, dab, dbb = _loss(f, goal, weight, a, b)
         # The loss is convex, so the best slope is negative only if it starts out that way.
-        for _ in range(100 if da > 0 and spread > 1e-20 * total else 0):
+        has_slope = da > 0 and spread > _LEAST_SPREAD * total
+        for _ in range(_MOST_STEPS if has_slope else 0):
             determinant = daa * dbb - dab * dab
-            step_a, step_b = (
-                (dab * db - dbb * da) / determinant,
-                (dab * da - daa * db) / determinant,
-            )
+            step_a = (dab * db - dbb * da) / determinant
+            step_b = (dab * da - daa * db) / determinant
             promise, length = -(da * step_a + db * step_b), 1.0
-            if not promise > 1e-13 * total:
+            if not promise > _LEAST_PROMISE * total:
                 break
-            while length > 1e-10:
+            while length > _SHORTEST_STEP:
                 trial = _loss(f, goal, weight, a + length * step_a, b + length * step_b)
-                if trial[0] <= loss - 1e-4 * length * promise:
+                if trial[0] <= loss - _SUFFICIENT_DECREASE * length * promise:
                     break
                 length /= 2
-            if length <= 1e-10:
+            if length <= _SHORTEST_STEP:
                 break
             a, b = a + length * step_a, b + length * step_b
             loss, da, db, daa, dab, dbb = trial
@@ -101,7 +109,7 @@ def sigmoids(part: Part, values: Array, weight: Array) -> Array:
     totals = part.weight_by_sign(weight.sum(axis=0))
     variable, fold = np.nonzero(weight.T)
     is_first = part.sign[variable] > 0
-    count = totals[part.problem[variable], 1 - is_first]
+    count = totals[part.problem[variable], np.where(is_first, 0, 1)]
     goals = np.where(is_first, count + 1, 1) / (count + 2)
     out = np.empty((len(totals), 2))
     offsets = np.searchsorted(variable, part.offsets)

@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kerneltrick._core import policy
 from kerneltrick._core.model.pairs import class_pairs
 from kerneltrick._core.runtime.arrays import Array, offsets_of, ranges, spans
 
-_PART_VARIABLES = 2**15
-_PART_PROBLEMS = 256
-"""A part has about so many variables, but at least so many problems, to keep all threads busy."""
+_CONSTANT_TARGET = 1e-12
+"""A target whose range is a smaller share of its size differs only by rounding."""
 
 
 @dataclass(frozen=True)
@@ -74,9 +74,11 @@ class Layout(ABC):
     def part(self, problems: slice) -> Part: ...
 
     def parts(self) -> Iterator[Part]:
-        if len(self.sizes) <= _PART_PROBLEMS:
+        if len(self.sizes) <= policy.PART_PROBLEMS:
             return iter([self.part(slice(0, len(self.sizes)))])
-        count = max(_PART_PROBLEMS, _PART_VARIABLES * len(self.sizes) // int(self.sizes.sum()))
+        count = max(
+            policy.PART_PROBLEMS, policy.PART_VARIABLES * len(self.sizes) // int(self.sizes.sum())
+        )
         # Equal parts, so that the last is not left with too few problems.
         count = -(-len(self.sizes) // max(1, len(self.sizes) // count))
         return map(self.part, spans(len(self.sizes), count))
@@ -102,7 +104,8 @@ class PairLayout(Layout):
         self.functions = (present[first] & present[second]).nonzero()[0]
         self._sides = np.array([first[self.functions], second[self.functions]]).T
         self._counts = np.bincount(classes, minlength=len(present))
-        self.sizes, self.scales = self._counts[self._sides].sum(axis=1), np.ones(len(self._sides))
+        self.sizes = self._counts[self._sides].sum(axis=1)
+        self.scales = np.ones(len(self._sides))
         self.default_intercept = unopposed_intercepts(present)
 
     def weighted(self, weight: Array) -> Array:
@@ -119,8 +122,16 @@ class PairLayout(Layout):
         if rows is not None:
             order = np.argsort((side >> 1) * (rows.max() + 1) + rows[sample], kind="stable")
             sample, side = sample[order], side[order]
-        sign, factor = 1.0 - 2 * (side & 1), self._class_weight[sides][side]
-        return Part(problems, side >> 1, sample, sign, sign, factor, offsets_of(sizes)[::2].copy())
+        sign = 1.0 - 2 * (side & 1)  # Sides alternate: a pair's first class, and then its second.
+        return Part(
+            problems,
+            problem=side >> 1,
+            sample=sample,
+            sign=sign,
+            target=sign,
+            factor=self._class_weight[sides][side],
+            offsets=offsets_of(sizes)[::2].copy(),
+        )
 
 
 class TargetLayout(Layout):
@@ -138,7 +149,9 @@ class TargetLayout(Layout):
         self.scales = np.ones(count)
         if has_both_signs:
             extent = targets.max(axis=0) - targets.min(axis=0)
-            np.minimum(extent, 1, out=self.scales, where=extent > 1e-12 * abs(targets[0]))
+            np.minimum(
+                extent, 1, out=self.scales, where=extent > _CONSTANT_TARGET * abs(targets[0])
+            )
 
     def weighted(self, weight: Array) -> Array:
         return weight
@@ -151,13 +164,15 @@ class TargetLayout(Layout):
     def part(self, problems: slice) -> Part:
         targets, signs, size = self._targets[:, problems], self._signs, int(self.sizes[0])
         samples, count = targets.shape
-        sample, sign = np.empty((count, samples, len(signs)), np.int64), np.empty(count * size)
-        sample[:], sign.reshape(-1, len(signs))[:] = np.arange(samples)[:, None], signs
+        sample = np.empty((count, samples, len(signs)), np.int64)
+        sample[:] = np.arange(samples)[:, None]
+        sign = np.empty(sample.shape)
+        sign[:] = signs
         return Part(
             problems,
             problem=np.arange(count).repeat(size),
             sample=sample.ravel(),
-            sign=sign,
+            sign=sign.ravel(),
             target=targets.T.ravel().repeat(len(signs)),
             factor=np.ones(size * count),
             offsets=np.arange(count + 1) * size,

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kerneltrick._core import policy
 from kerneltrick._core.data.dataset import Dataset
 from kerneltrick._core.data.folds import weighted_folds
 from kerneltrick._core.gram.base import Gram
@@ -34,58 +35,65 @@ _TRIAL_TOLERANCE = 0.05
 """As a share of the margin. It is enough to count errors."""
 _LEAST_RISE = 1.001
 
-Solver = Callable[[Gram, Problems, Settings, Sequence[Problems]], list[Solutions]]
 _TrialSolver = Callable[[Problems, float, Array, Sequence[Problems]], list[Solutions]]
 """It takes problems, a tolerance, each one's factor on it, and variants."""
 
 
-class Family(NamedTuple):
-    """A ν-classifier's problems and then each calibration fold's. Group 0 is a first class."""
+class SolvedPart(NamedTuple):
+    """Some of a fit's problems, solved, with all that is needed to solve them again."""
 
-    problems: list[Problems]
-    solutions: list[Solutions]
+    data: Dataset
+    gram: Gram
     sample: Array
     """For each variable."""
+    problems: list[Problems]
+    """The problems themselves, and then each calibration fold's."""
+    solutions: list[Solutions]
+    settings: Settings
+    solve: Callable[[Problems, Settings, Sequence[Problems]], list[Solutions]]
 
     def among(self, chosen: Array) -> list[Problems]:
-        return [problems.among(chosen)[0] for problems in self.problems]
+        return [problems.among(chosen) for problems in self.problems]
 
     def put(self, chosen: Array, better: list[Solutions]) -> None:
-        places = self.problems[0].among(chosen)[1]
+        places = self.problems[0].places(chosen)
         for solution, part in zip(self.solutions, better, strict=True):
             solution.put(chosen, places, part)
 
 
-def restore(
-    data: Dataset, gram: Gram, family: Family, thin: Array, settings: Settings, solver: Solver
-) -> Array:
+def restore_margins(solved: SolvedPart, thin: Array) -> Array:
     """Replace the solutions of the `thin` problems, and return the factor by which each ν rose."""
+    data, settings = solved.data, solved.settings
     tol = settings.tolerance.loosest
 
     def solve(
         problems: Problems, tol: float, scales: Array, variants: Sequence[Problems]
     ) -> list[Solutions]:
-        own = replace(settings.portable(scales, data.threads), deadline=settings.deadline)
-        return solver(gram, problems, replace(own, tolerance=Tolerance(tol, tol)), variants)
+        unwatched = settings.portable(scales, data.threads)
+        own = replace(unwatched, tolerance=Tolerance(tol, tol), deadline=settings.deadline)
+        return solved.solve(problems, own, variants)
 
-    pairs, places = family.problems[0].among(thin)
-    is_trained, is_scored = (half[family.sample[places]] for half in _halves(data))
-    margins = _best_margins(pairs, _widest_margins(gram, pairs), is_trained, is_scored, solve)
-    first, *folds = (_at_margin(problems, margins) for problems in family.among(thin))
+    pairs = solved.problems[0].among(thin)
+    sample = solved.sample[solved.problems[0].places(thin)]
+    is_trained, is_scored = (half[sample] for half in _halves(data))
+    widest = _widest_margins(solved.gram, pairs)
+    margins = _best_margins(pairs, widest, is_trained, is_scored, solve)
+    first, *folds = (_at_margin(problems, margins) for problems in solved.among(thin))
     solutions = solve(first, tol, np.minimum(margins, 1), folds)
-    for solution in solutions:  # As a ν-classifier's, with a level for each class.
+    for solution in solutions:  # As a ν-classifier's, with a bias for each class.
         outcomes = solution.outcomes
-        outcomes["levels"] = outcomes["levels"][:, :1] + np.outer(margins, [-1, 1])
+        outcomes["biases"] = outcomes["biases"][:, :1] + np.outer(margins, [-1, 1])
         outcomes["gain"] = 0  # A ν-classifier's objective has no linear term.
-    family.put(thin, solutions)
+    solved.put(thin, solutions)
     asked = np.bincount(pairs.owners(), abs(pairs.variables.beta))
     rises = np.bincount(pairs.owners(), abs(solutions[0].beta)) / asked
 
     # A pair whose ν did not rise has a margin after all, and one about this wide or wider.
-    if (has_margin := rises < _LEAST_RISE).any():
-        first, *folds = family.among(thin[has_margin])
-        scales = np.minimum(margins[has_margin] / (10 * tol), 1)
-        family.put(thin[has_margin], solve(first, tol, scales, folds))
+    has_margin = rises < _LEAST_RISE
+    if has_margin.any():
+        first, *folds = solved.among(thin[has_margin])
+        scales = np.minimum(margins[has_margin] / (policy.MARGIN_DIVISOR * tol), 1)
+        solved.put(thin[has_margin], solve(first, tol, scales, folds))
     return np.where(has_margin, 1, rises)
 
 
@@ -107,7 +115,8 @@ def _widest_margins(gram: Gram, pairs: Problems) -> Array:
 def _at_margin(problems: Problems, margins: Array, start: Array | None = None) -> Problems:
     """The problems with these margins in place of their constraints on ν."""
     variables = problems.variables
-    linear = (1 - 2 * variables.group) * margins[problems.owners()]
+    sign = np.where(variables.group == 0, 1, -1)  # Group 0 is a pair's first class.
+    linear = sign * margins[problems.owners()]
     beta = np.zeros(len(linear)) if start is None else start
     return problems._replace(
         variables=variables._replace(linear=linear, group=np.zeros_like(variables.group), beta=beta)
@@ -120,16 +129,17 @@ def _best_margins(
     _, _, lower, upper, group, _ = pairs.variables
     bounds = {"lower": lower * is_trained, "upper": upper * is_trained}
     half = pairs._replace(variables=pairs.variables._replace(**bounds))
-    best, beta, was_right = widest.copy(), np.zeros(len(group)), np.zeros(len(group), bool)
+    best = widest.copy()
+    beta, was_right = np.zeros(len(group)), np.zeros(len(group), bool)
     trying = np.arange(pairs.size)
     for attempt in range(_MOST_TRIES):
         margins = widest[trying] / _THINNING**attempt
-        part, places = half.among(trying)
+        part, places = half.among(trying), half.places(trying)
         trial, owners = _at_margin(part, margins, beta[places]), part.owners()
         # Only a variant's values are known at every row.
         solution = solve(trial, _TRIAL_TOLERANCE, margins, [trial])[1]
         beta[places] = solution.beta
-        is_first = solution.values + solution.outcomes["levels"][owners, 0] > 0
+        is_first = solution.values + solution.outcomes["biases"][owners, 0] > 0
         is_right = is_first == (group[places] == 0)
         # McNemar's test, with each row counting as much as its weight.
         gains = ((upper - lower) * is_scored)[places] * (1.0 * is_right - was_right[places])

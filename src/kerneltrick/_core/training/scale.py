@@ -8,6 +8,8 @@ from kerneltrick._core.runtime.lazy import cached
 
 _SAMPLED_ROWS = 64
 _SAME_SHARE = 0.999
+_NO_VARIANCE = 1e-12
+"""A variance below this share of k(x, x) is rounding."""
 
 
 class RowScale:
@@ -30,7 +32,7 @@ class RowScale:
         K, count = self._sample, len(self._sample)
         own = float(K.trace()) / count
         variance = own - float(K.sum()) / count**2
-        return variance if variance > 1e-12 * abs(own) else 1.0
+        return variance if variance > _NO_VARIANCE * abs(own) else 1.0
 
     @cached
     def unit(self) -> float:
@@ -40,7 +42,8 @@ class RowScale:
         """
         own = self._sample.diagonal()
         least = float(own.min())
-        return least if 1 < least > _SAME_SHARE * own.max() else 1.0
+        is_constant = least > _SAME_SHARE * own.max()
+        return least if is_constant and least > 1 else 1.0
 
     @cached
     def typical_weight(self) -> float:

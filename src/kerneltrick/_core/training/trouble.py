@@ -3,18 +3,20 @@
 import numpy as np
 
 from kerneltrick._core.solver.problem import Status
-from kerneltrick._core.training.formulations import NuClassification, OneClass
 from kerneltrick._core.training.trainer import Fit
 from kerneltrick.kernels import Kernel
 
+_FAR_ABOVE_NOISE = 1000
+"""A stall at so many times the noise is not put down to rounding."""
+_RELATIVE_ALLOWANCE, _ABSOLUTE_ALLOWANCE = 1e-3, 1e-6
+"""How far below zero the solver's estimate of ‖w‖² may be for a sound kernel."""
 
-def shortfall(
-    fit: Fit, tol: float, max_iter: int = -1, time_limit: float | None = None
-) -> str | None:
+
+def shortfall(fit: Fit, time_limit: float | None = None) -> str | None:
     """Why the solver did not reach the tolerance, if it did not."""
-    if not any(np.count_nonzero(outcomes["status"]) for outcomes in fit.all_outcomes):
+    outcomes, tol = fit.all_outcomes, fit.spec.options.tol
+    if not np.count_nonzero(outcomes["status"]):
         return None
-    outcomes = np.concatenate(fit.all_outcomes)
     status = Status(outcomes["status"].max())
     reached = f"The KKT violation is {outcomes['violation'].max():.2g}, and tol is {tol}."
     if not fit.outcomes["status"].any():
@@ -23,7 +25,7 @@ def shortfall(
         reached = f"{reached[:-1]}, or {fit.tolerance.loosest:.2g} at the scale of this problem."
     if status is Status.MAX_ITER:
         message = (
-            f"Solver terminated early (max_iter={max_iter}).  Consider "
+            f"Solver terminated early (max_iter={fit.spec.options.max_steps}).  Consider "
             f"pre-processing your data with StandardScaler or MinMaxScaler. {reached}"
         )
     elif status is Status.TIME_LIMIT:
@@ -31,7 +33,10 @@ def shortfall(
             f"Solver terminated early (time_limit={time_limit}). {reached} Fitting again "
             "with warm_start=True continues from here."
         )
-    elif outcomes["violation"].max() > 1000 * outcomes["noise"].max() + outcomes["doubt"].max():
+    elif (
+        outcomes["violation"].max()
+        > _FAR_ABOVE_NOISE * outcomes["noise"].max() + outcomes["error_bound"].max()
+    ):
         message = (
             f"The solver stalled on a very ill-conditioned problem. {reached} Scale the features "
             "(StandardScaler), or lower C."
@@ -39,7 +44,7 @@ def shortfall(
     else:
         message = (
             f"The solver stopped at the rounding level of float64, which can reach "
-            f"{outcomes['doubt'].max():.1g} at this scale of C and of the kernel's values. "
+            f"{outcomes['error_bound'].max():.1g} at this scale of C and of the kernel's values. "
             f"{reached} Scale the features (StandardScaler), lower C, or raise tol."
         )
     return message
@@ -49,26 +54,11 @@ def degeneracy(fit: Fit) -> str | None:
     """Why the optimum that was asked for is not a meaningful model, if it is not."""
     outcomes, kernel = fit.outcomes, fit.machine.kernel
     is_known_sound = isinstance(kernel, Kernel) and kernel.is_positive_semidefinite
-    if not is_known_sound and (outcomes["curvature"] < -1e-3 * abs(outcomes["gain"]) - 1e-6).any():
+    allowance = _RELATIVE_ALLOWANCE * abs(outcomes["gain"]) + _ABSOLUTE_ALLOWANCE
+    if not is_known_sound and (outcomes["curvature"] < -allowance).any():
         return (
             "The kernel is indefinite on this data (‖w‖² comes out negative), so the fit is only a "
             "local optimum and may predict badly. Scale the features, lower gamma, or use a "
             "positive semidefinite kernel such as 'rbf'."
         )
-    if isinstance(fit.formulation, NuClassification) and fit.raised_nu is not None:
-        asked, count = fit.formulation.nu, len(fit.raised_nu)
-        pairs = f" for {np.count_nonzero(fit.raised_nu > asked)} of {count} pairs of classes"
-        return (
-            f"The margin is zero at nu={asked}{pairs if count > 1 else ''}: the classes overlap by "
-            f"more than that, so nu must rise. This is the model at nu={fit.raised_nu.max():.6g}"
-            f"{' at most' if count > 1 else ''}, the smallest with a clear margin. To keep a lower "
-            "nu, use a richer kernel."
-        )
-    formulation = fit.formulation
-    if isinstance(formulation, OneClass) and formulation.lacks_margin(outcomes, fit.tolerance)[0]:
-        return (
-            "The margin is zero, so there is no frontier, and the rows all count as inliers. A "
-            "one-class SVM separates them from the origin, and with this kernel they surround it. "
-            "Use kernel='rbf', or do not centre the features."
-        )
-    return None
+    return fit.spec.formulation.degeneracy(outcomes, fit.tolerance, fit.raised_nu)

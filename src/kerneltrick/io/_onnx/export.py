@@ -6,29 +6,26 @@ large or the origin is far off. So the graph is made of core operators, and comp
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import DTypeLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
 
-from kerneltrick.svm._classifiers import SVC, NuSVC
-from kerneltrick.svm._outliers import OneClassSVM
-from kerneltrick.svm._regressors import SVR, NuSVR
-from kerneltrick.svm._search.estimators import SVCCV, SVRCV
+from kerneltrick.svm._registry import is_registered, registered_names
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-_ESTIMATORS = SVC, NuSVC, SVR, NuSVR, OneClassSVM
-_SEARCHES = SVCCV, SVRCV
 
-
-def to_onnx(model: Any, *, dtype: DTypeLike = np.float64) -> ModelProto:
+def to_onnx(model: BaseEstimator, *, dtype: DTypeLike = np.float64) -> ModelProto:
     """A fitted model as an ONNX model, whose input `X` has shape (rows, features).
 
     Parameters
     ----------
     model : SVC, NuSVC, SVR, NuSVR, OneClassSVM, SVCCV or SVRCV
+        Fitted, with a built-in kernel.
     dtype : float64 or float32, default=float64
         The type of the input, and of the outputs other than `label`. Either computes in float64.
 
@@ -48,12 +45,11 @@ def to_onnx(model: Any, *, dtype: DTypeLike = np.float64) -> ModelProto:
     # This needs the extra, which `from kerneltrick import *` must not.
     from kerneltrick.io._onnx.outputs import exported
 
-    if type(model).__module__ == "kerneltrick.dask._estimators":
-        model = model._ordinary()
-    if type(model) in _SEARCHES:
-        model = model._best()
-    if type(model) not in _ESTIMATORS:  # A subclass may predict anything.
-        names = ", ".join(kind.__name__ for kind in (*_ESTIMATORS, *_SEARCHES))
+    if is_registered(model):
+        check_is_fitted(model)
+        model = getattr(model, "best_estimator_", model)
+    if not is_registered(model):
+        names = ", ".join(registered_names())
         given = f"{type(model).__module__}.{type(model).__qualname__}"
         raise TypeError(f"to_onnx takes kerneltrick's {names}, not {given}.")
     if np.dtype(dtype) not in (np.float32, np.float64):

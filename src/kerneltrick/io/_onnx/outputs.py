@@ -1,7 +1,7 @@
 """The outputs of each kind of estimator in ONNX, with the signs and shapes of its methods."""
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
@@ -10,10 +10,15 @@ from kerneltrick._core.runtime.arrays import Array
 from kerneltrick.io._onnx import pairs as onnx_pairs
 from kerneltrick.io._onnx.graph import Graph, Tensor
 from kerneltrick.io._onnx.values import check_exportable, decision_values
+from kerneltrick.svm._base import BaseSVM, public_sign, state_of
+from kerneltrick.svm._classifiers import BaseClassifier, decides_by_scores
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 
-def exported(model: Any, dtype: np.dtype[Any]) -> Any:
-    machine = model._machine
+def exported(model: BaseSVM, dtype: np.dtype[np.floating]) -> "ModelProto":
+    machine = state_of(model).machine
     check_exportable(machine.kernel)
     graph = Graph(type(model).__name__, dtype, machine.vectors.shape[1])
     widths: dict[str, int] = {}
@@ -39,29 +44,30 @@ def exported(model: Any, dtype: np.dtype[Any]) -> Any:
     return graph.model
 
 
-def _outputs(model: Any, values: Tensor) -> dict[str, tuple[Tensor, int]]:
+def _outputs(model: BaseSVM, values: Tensor) -> dict[str, tuple[Tensor, int]]:
     """Each output's matrix and its width. A row's label is that of its first largest column."""
-    functions = len(model._machine.intercept)
+    machine = state_of(model).machine
+    functions = len(machine.intercept)
     if is_regressor(model):
         return {"variable": (values, functions)}
     classes = len(_labels(model))
     if classes == 2:
-        scores = values * model._public_sign, 1
+        scores = values * public_sign(machine), 1
     elif model.decision_function_shape == "ovr":
         scores = onnx_pairs.class_scores(values, classes), classes
     else:
         scores = values, functions
-    by_scores = is_classifier(model) and model._decides_by_scores()
+    by_scores = isinstance(model, BaseClassifier) and decides_by_scores(model)
     outputs = {"label": scores if by_scores else (onnx_pairs.votes(values, classes), classes)}
-    if (order := model._machine.voting_order) is not None and not by_scores:
+    if (order := machine.voting_order) is not None and not by_scores:
         outputs["label"] = outputs["label"][0] - order.argsort() / classes, classes
-    calibration = model._machine.calibration
+    calibration = machine.calibration
     if hasattr(model, "predict_proba") and calibration is not None:
         outputs["probabilities"] = onnx_pairs.probabilities(values, calibration), classes
     return outputs | {"scores": scores}
 
 
-def _labels(model: Any) -> Array:
+def _labels(model: BaseSVM) -> Array:
     labels = model.classes_ if is_classifier(model) else np.array([1, -1])
     if all(isinstance(label, str) for label in labels):
         return labels.astype(object)

@@ -3,33 +3,47 @@
 import math
 import time
 import warnings
+from collections.abc import Iterable, Sequence
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
 from scipy.stats import rankdata
 from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import ParameterGrid, check_cv
-from sklearn.utils import indexable
+from sklearn.model_selection import BaseCrossValidator, ParameterGrid, check_cv
+from sklearn.utils import Tags, indexable
 from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from kerneltrick._core.data.dataset import Dataset
-from kerneltrick._core.runtime.arrays import Array
+from kerneltrick._core.gram.function import AnyKernel
+from kerneltrick._core.runtime.arrays import Array, Data
 from kerneltrick._core.runtime.files import PathLike
 from kerneltrick._core.runtime.progress import progress_bar
+from kerneltrick._core.runtime.public import public
+from kerneltrick._core.runtime.records import Record
 from kerneltrick.svm import _inputs as inputs
-from kerneltrick.svm._base import StoresParameters
+from kerneltrick.svm._base import PATH_TYPES, TIME_LIMIT_RANGE, BaseSVM, prepare, with_parameters
 from kerneltrick.svm._checkpoint import Checkpoint
-from kerneltrick.svm._classifiers import SVC
+from kerneltrick.svm._classifiers import SVC, ClassWeight
+from kerneltrick.svm._docstrings import with_shared_docs
+from kerneltrick.svm._model import Model
+from kerneltrick.svm._registry import as_plain, registered
 from kerneltrick.svm._regressors import SVR
 from kerneltrick.svm._search.cross_validation import CrossValidation
 from kerneltrick.svm._search.lattice import Axis, climb
+from kerneltrick.svm._search.paths import FoldScorer, Scorer, Splits
 from kerneltrick.svm._search.splits import sound_splits
 
+Values: TypeAlias = int | Sequence[float] | Array | None
+Splitting: TypeAlias = int | BaseCrossValidator | Iterable[tuple[Array, Array]] | None
+
+_OF_THE_SEARCH_ITSELF = {"verbose", "time_limit", "checkpoint"}
+_LEAST_VARIANCE = 1e-290
+"""The reciprocal of less would leave no room to search above it."""
 _DOCS = """{summary}
 
     Parameters
@@ -59,6 +73,7 @@ _DOCS = """{summary}
     Attributes
     ----------
     best_params_ : dict
+        The searched parameters of the best candidate.
     best_score_ : float
         The mean over the folds.
     best_index_ : int
@@ -66,13 +81,18 @@ _DOCS = """{summary}
     best_estimator_ : {estimator}
         Fitted on all rows. Its fitted attributes, such as `support_`, can also be read from here.
     C_ : float
+        The best C.
     cv_results_ : dict of arrays
         As in GridSearchCV, without the times.
+
+    See Also
+    --------
+    {estimator} : For parameters that are known.
     """
 
 
-def _results(candidates: list[dict[str, Any]], scores: Array) -> dict[str, Any]:
-    results: dict[str, Any] = {"params": candidates}
+def _results(candidates: list[Record], scores: Array) -> Record:
+    results: Record = {"params": candidates}
     for name in candidates[0]:
         column = np.fromiter((candidate[name] for candidate in candidates), object)
         is_numeric = all(isinstance(value, float | int) for value in column)
@@ -84,50 +104,56 @@ def _results(candidates: list[dict[str, Any]], scores: Array) -> dict[str, Any]:
     return results | {"mean_test_score": means, "std_test_score": spread, "rank_test_score": ranks}
 
 
-class BaseSearch(StoresParameters):
-    _estimator: ClassVar[Any]
-    _validation: ClassVar[type[CrossValidation]] = CrossValidation
+class BaseSearch(Model):
+    _RECORDED = "cv_results_", "best_index_", "best_params_", "best_score_", "C_"
+    _RESTORED = ("best_estimator_",)
+    _estimator: ClassVar[type[BaseSVM]]
     _GRIDS: ClassVar[dict[str, str]] = {"C": "Cs", "gamma": "gammas"}
     __metadata_request__fit: ClassVar = {"groups": True}  # As a splitter of groups asks for them.
-    random_state: Any = None
-    kernel: Any
-    param_grid: Any
-    cv: Any
-    scoring: Any
+    random_state: inputs.RandomState = None
+    kernel: AnyKernel | str
+    param_grid: Record | None
+    cv: Splitting
+    scoring: str | Scorer | None
     time_limit: float | None
     verbose: bool
-    device: str
+    best_estimator_: BaseSVM
 
-    def _template(self) -> Any:
-        own = self.get_params(deep=False)
-        shared = own.keys() & self._estimator._parameter_constraints.keys() - {
-            "verbose",
-            "time_limit",
-            "checkpoint",
-        }
-        return self._estimator(**{name: own[name] for name in shared})
+    def _rest_of_record(self) -> Record:
+        return {"best": self.best_estimator_}
 
-    def __sklearn_tags__(self) -> Any:
+    def _restore(self, record: Record) -> None:
+        vars(self).update({name: record["attributes"][name] for name in self._RECORDED})
+        self.best_estimator_ = record["best"]
+
+    def _template(self) -> BaseSVM:
+        """The estimator, with the parameters that are not searched."""
+        own, template = self.get_params(deep=False), self._estimator()
+        shared = own.keys() & template.get_params(deep=False).keys() - _OF_THE_SEARCH_ITSELF
+        return template.set_params(**{name: own[name] for name in shared})
+
+    def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), self._template().__sklearn_tags__()
         tags.input_tags, tags.target_tags = inner.input_tags, inner.target_tags
         return tags
 
     def _axes(self, data: Dataset) -> list[Axis]:
         """The range of each parameter that could be searched, from the data."""
-        axes = [Axis("C", self._target_scale(data), (-2, 0, 2, 4), -16, 16)]
-        if isinstance(self.kernel, str) and self.kernel in ("rbf", "poly", "sigmoid"):
-            variance = data.statistics.variance.sum()
-            gamma = (
-                1 / variance if self.kernel == "rbf" and variance > 1e-290 else data.scale_gamma()
-            )
-            first = (-4, -2, 0, 2) if self.kernel == "rbf" else (-2, 0)
-            axes.append(Axis("gamma", float(gamma), first, -16, 16 if self.kernel == "rbf" else 4))
+        axes = [Axis("C", self._target_scale(data), first=(-2, 0, 2, 4), least=-16, most=16)]
+        if not isinstance(self.kernel, str):
+            return axes
+        if self.kernel == "rbf":
+            variance = float(data.statistics.variance.sum())
+            gamma = 1 / variance if variance > _LEAST_VARIANCE else data.scale_gamma()
+            axes.append(Axis("gamma", gamma, first=(-4, -2, 0, 2), least=-16, most=16))
+        elif self.kernel in ("poly", "sigmoid"):
+            axes.append(Axis("gamma", float(data.scale_gamma()), first=(-2, 0), least=-16, most=4))
         return axes
 
     def _target_scale(self, data: Dataset) -> float:
         return 1.0
 
-    def _plan(self, data: Dataset) -> tuple[dict[str, Any], list[Axis]]:
+    def _plan(self, data: Dataset) -> tuple[Record, list[Axis]]:
         """The lists of values to try in full, and the axes to climb."""
         grid, axes = dict(self.param_grid or {}), {axis.name: axis for axis in self._axes(data)}
         for name, plural in self._GRIDS.items():
@@ -149,60 +175,82 @@ class BaseSearch(StoresParameters):
             grid[name] = values.tolist() if isinstance(values, np.ndarray) else list(values)
         return grid, [axis for name, axis in axes.items() if name not in grid]
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    @with_shared_docs
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
         """Search, and refit the best candidate on all rows.
 
-        Rows that share a value of `groups` are held out together, unless `cv` is a splitter that
-        takes no notice of them.
+        Parameters
+        ----------
+        {training_rows}
+        y : array-like of shape (n,), or (n, targets) for regression
+            Labels or targets.
+        {sample_weight}
+        groups : array-like of shape (n,), optional
+            Rows that share a value are held out together, unless `cv` is a splitter that takes no
+            notice of them.
+
+        Returns
+        -------
+        self
+            Fitted. If the fit fails or is interrupted, the last model stays as it was.
         """
-        template = self._template()
         if isinstance(self.scoring, list | tuple | set | dict):
             raise ValueError("scoring must be one scorer: a name or a callable.")
-        scorer = check_scoring(template, self.scoring)
-        rules = {
-            name: template._parameter_constraints[name] for name in ("time_limit", "checkpoint")
-        }
+        rules = {"time_limit": TIME_LIMIT_RANGE, "checkpoint": PATH_TYPES}
         validate_parameter_constraints(rules, self.get_params(deep=False), type(self).__name__)
         deadline = time.monotonic() + (self.time_limit or math.inf)
-        with template._placed(X, y, sample_weight, groups) as (X, y, sample_weight, groups):
-            validation = self._validation(template, X, y, sample_weight, groups, scorer)
-            validation.deadline = deadline
-            self._search(validation, X, y, groups)
+        template = with_parameters(as_plain(self._template()), {})
+        scorer, backend = check_scoring(template, self.scoring), self._training_backend()
+
+        with backend.placed(X, (y, sample_weight, groups)) as (X, (y, sample_weight, groups)):
+            given = prepare(template, X, y, sample_weight, groups)
+            rows, labels = indexable(X, y)
+            splits = self._splits(given.data, rows, labels, groups)
+            is_weighted = sample_weight is not None
+            folds = FoldScorer(template, backend, given, rows, labels, is_weighted, scorer, splits)
+            validation = self._search(folds, deadline)
             self._report_trouble(validation)
+
             results = _results(*validation.finished())
             best = int(results["rank_test_score"].argmin())
             params = results["params"][best]
             model = clone(self._template()).set_params(**clone(params, safe=False))
-            self.best_estimator_ = model.fit(X, y, sample_weight, *[groups] * is_classifier(self))
+            grouping = {"groups": groups} if is_classifier(self) else {}
+            self.best_estimator_ = model.fit(X, y, sample_weight, **grouping)
         self.cv_results_, self.best_index_, self.best_params_ = results, best, params
-        self.best_score_, self.C_ = float(results["mean_test_score"][best]), params["C"]
+        self.best_score_ = float(results["mean_test_score"][best])
+        self.C_ = params["C"]
         return self
 
-    def _search(self, validation: CrossValidation, X: Any, y: Any, groups: Any) -> None:
+    def _splits(self, data: Dataset, X: Data, y: Data, groups: Data) -> Splits:
         splitter = check_cv(self.cv)
-        rows, labels = indexable(X, y)
         if self.cv is None or isinstance(self.cv, Integral):
-            seed = inputs.as_seed(self.random_state)
-            splits = sound_splits(validation.data, splitter.get_n_splits(), seed)
-        else:
-            splits = list(splitter.split(rows, labels, groups))
-        validation.split(rows, labels, splits)
-        grid, axes = self._plan(validation.data)
+            return sound_splits(data, splitter.get_n_splits(), inputs.as_seed(self.random_state))
+        rows = np.arange(len(data.row_classes))  # A splitter may give masks, or lists.
+        splits = [(rows[train], rows[test]) for train, test in splitter.split(X, y, groups)]
+        if not splits:
+            raise ValueError("cv gave no splits.")
+        return splits
+
+    def _search(self, folds: FoldScorer, deadline: float) -> CrossValidation:
+        validation = CrossValidation(folds, deadline)
+        grid, axes = self._plan(folds.given.data)
         fixed = list(ParameterGrid(grid))
 
-        def score(points: list[dict[str, Any]]) -> list[float]:
+        def score(points: list[Record]) -> list[float]:
             """The best mean score at each point, over the fixed grid."""
             candidates = [{**point, **params} for point in points for params in fixed]
             means = validation.add(candidates).mean(axis=1)
             return np.fmax.reduce(means.reshape(len(points), -1), 1, initial=-np.inf).tolist()
 
-        checkpoint = Checkpoint(self, validation.data, validation.identity())
+        checkpoint = Checkpoint(self, folds.given.data, folds.identity())
         validation.resume(checkpoint.saved or {}, checkpoint.is_certain)
         with (
             progress_bar(0, bool(self.verbose)) as validation.progress,
             checkpoint.keeping(validation.scores_to_keep),
         ):
             climb(axes, score, starts_at_centre=self.time_limit is not None)
+        return validation
 
     @staticmethod
     def _report_trouble(validation: CrossValidation) -> None:
@@ -221,26 +269,54 @@ class BaseSearch(StoresParameters):
             message = f"{count} fits of the search did not converge, such as one with {example}."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Data:
         if name.endswith("_") and not name.startswith("_") and "best_estimator_" in self.__dict__:
             return getattr(self.best_estimator_, name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
-    def _best(self) -> Any:
-        check_is_fitted(self)
-        self.best_estimator_.device = self.device
-        return self.best_estimator_
+    @with_shared_docs
+    def predict(self, X: Data) -> Array:
+        """The predictions of `best_estimator_`.
 
-    def predict(self, X: Any) -> Array:
-        """The predictions of `best_estimator_`."""
-        return self._best().predict(X)
+        Parameters
+        ----------
+        {new_rows}
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The score of `best_estimator_`, by `scoring`."""
+        Returns
+        -------
+        ndarray of shape (n,), or (n, targets) for several targets
+        """
+        return best_of(self).predict(X)
+
+    @with_shared_docs
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """The score of `best_estimator_`, by `scoring`.
+
+        Parameters
+        ----------
+        {new_rows}
+        y : array-like of shape (n,), or (n, targets) for regression
+            The true labels or targets.
+        {sample_weight}
+
+        Returns
+        -------
+        float
+        """
+        best = best_of(self)
         options = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return float(check_scoring(self._best(), self.scoring)(self._best(), X, y, **options))
+        return float(check_scoring(best, self.scoring)(best, X, y, **options))
 
 
+def best_of(search: BaseSearch) -> BaseSVM:
+    """`best_estimator_`, on the search's device."""
+    check_is_fitted(search)
+    search.best_estimator_.device = search.device
+    return search.best_estimator_
+
+
+@registered
+@public("kerneltrick")
 class SVCCV(ClassifierMixin, BaseSearch):
     __doc__ = _DOCS.format(
         summary="`SVC` with C and its kernel's parameters chosen by cross-validation.",
@@ -258,15 +334,15 @@ class SVCCV(ClassifierMixin, BaseSearch):
     def __init__(
         self,
         *,
-        Cs: Any = None,
-        gammas: Any = None,
+        Cs: Values = None,
+        gammas: Values = None,
         probability: bool = False,
-        class_weight: Any = None,
-        random_state: Any = None,
-        param_grid: dict[str, Any] | None = None,
-        cv: Any = 5,
-        scoring: Any = None,
-        kernel: Any = "rbf",
+        class_weight: ClassWeight = None,
+        random_state: inputs.RandomState = None,
+        param_grid: Record | None = None,
+        cv: Splitting = 5,
+        scoring: str | Scorer | None = None,
+        kernel: AnyKernel | str = "rbf",
         degree: int = 3,
         coef0: float = 0.0,
         tol: float = 1e-3,
@@ -280,21 +356,53 @@ class SVCCV(ClassifierMixin, BaseSearch):
     ) -> None:
         self._store_parameters(locals())
 
-    def decision_function(self, X: Any) -> Array:
-        """The decision values of `best_estimator_`."""
-        return self._best().decision_function(X)
+    @with_shared_docs
+    def decision_function(self, X: Data) -> Array:
+        """The decision values of `best_estimator_`.
+
+        Parameters
+        ----------
+        {new_rows}
+
+        Returns
+        -------
+        ndarray of shape (n,) for two classes, or else (n, classes)
+        """
+        return best_of(self).decision_function(X)
 
     @available_if(lambda search: search.probability)
-    def predict_proba(self, X: Any) -> Array:
-        """The probabilities of `best_estimator_`. Needs `probability=True`."""
-        return self._best().predict_proba(X)
+    @with_shared_docs
+    def predict_proba(self, X: Data) -> Array:
+        """The probabilities of `best_estimator_`. It needs `probability=True`.
+
+        Parameters
+        ----------
+        {new_rows}
+
+        Returns
+        -------
+        ndarray of shape (n, classes)
+        """
+        return best_of(self).predict_proba(X)
 
     @available_if(lambda search: search.probability)
-    def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`."""
-        return self._best().predict_log_proba(X)
+    @with_shared_docs
+    def predict_log_proba(self, X: Data) -> Array:
+        """The logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        {new_rows}
+
+        Returns
+        -------
+        ndarray of shape (n, classes)
+        """
+        return best_of(self).predict_log_proba(X)
 
 
+@registered
+@public("kerneltrick")
 class SVRCV(RegressorMixin, BaseSearch):
     __doc__ = _DOCS.format(
         summary="`SVR` with C, epsilon and its kernel's parameters chosen by cross-validation.",
@@ -311,14 +419,14 @@ class SVRCV(RegressorMixin, BaseSearch):
     def __init__(
         self,
         *,
-        Cs: Any = None,
-        gammas: Any = None,
-        epsilons: Any = None,
-        random_state: Any = None,
-        param_grid: dict[str, Any] | None = None,
-        cv: Any = 5,
-        scoring: Any = None,
-        kernel: Any = "rbf",
+        Cs: Values = None,
+        gammas: Values = None,
+        epsilons: Values = None,
+        random_state: inputs.RandomState = None,
+        param_grid: Record | None = None,
+        cv: Splitting = 5,
+        scoring: str | Scorer | None = None,
+        kernel: AnyKernel | str = "rbf",
         degree: int = 3,
         coef0: float = 0.0,
         tol: float = 1e-3,
@@ -337,4 +445,7 @@ class SVRCV(RegressorMixin, BaseSearch):
         return float(np.sqrt(np.average(deviations**2, axis=0, weights=data.weight).mean())) or 1.0
 
     def _axes(self, data: Dataset) -> list[Axis]:
-        return [*super()._axes(data), Axis("epsilon", self._target_scale(data), (-3,), -9, 0)]
+        return [
+            *super()._axes(data),
+            Axis("epsilon", self._target_scale(data), first=(-3,), least=-9, most=0),
+        ]

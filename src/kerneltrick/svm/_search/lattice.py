@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,7 +36,7 @@ def _neighbours(point: Point, axes: list[Axis], step: int) -> Iterator[Point]:
 
 
 def climb(
-    axes: list[Axis], score: Callable[[list[dict[str, Any]]], list[float]], starts_at_centre: bool
+    axes: list[Axis], score: Callable[[list[dict[str, float]]], list[float]], starts_at_centre: bool
 ) -> None:
     """Score the coarse grid, and then the neighbours of the best point until none is much better.
 

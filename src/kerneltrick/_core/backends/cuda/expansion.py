@@ -1,18 +1,19 @@
 """A fitted model's sums of kernel values, on a device and in float64."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from kerneltrick._core import policy
 from kerneltrick._core.backends.cuda import device as devices
-from kerneltrick._core.backends.cuda.gram import TILE_SOURCES, check_supported, device_gram
+from kerneltrick._core.backends.cuda.device import DeviceArray
+from kerneltrick._core.backends.cuda.gram import Placed, check_supported, device_gram
 from kerneltrick._core.gram.base import Terms
-from kerneltrick._core.model.expansions import AnyKernel
+from kerneltrick._core.gram.function import AnyKernel
 from kerneltrick._core.model.expansions.base import Expansion, rows_at
 from kerneltrick._core.model.expansions.linear import primal_weights
-from kerneltrick._core.runtime.arrays import Array, Matrix, spans
+from kerneltrick._core.runtime.arrays import Array, Data, Matrix, spans
 from kerneltrick.kernels import Kernel, Linear
 
 
@@ -23,26 +24,27 @@ class DeviceExpansion(Expansion):
     def __init__(
         self, device: devices.Device, kernel: Kernel, vectors: Matrix, terms: Terms
     ) -> None:
-        self._device, self._count, self._tiles = device, terms.sums, []
-        self.block_rows = 2**16
+        self._device, self._count = device, terms.sums
+        self._tiles: list[tuple[Placed, Array, DeviceArray]] = []
+        self.block_rows = policy.PREDICTED_ENTRIES
         if not vectors.shape[0]:
             return
         coef = terms.matrix(vectors.shape[0]).tocsc()
         if isinstance(kernel, Linear):
-            vectors, coef = (
-                primal_weights(vectors, terms),
-                sparse.eye_array(terms.sums, format="csc"),
-            )
+            vectors = primal_weights(vectors, terms)
+            coef = sparse.eye_array(terms.sums, format="csc")
         self._gram = device_gram(device, kernel, vectors)
-        for span in spans(vectors.shape[0], TILE_SOURCES):
+        for span in spans(vectors.shape[0], policy.DEVICE_TILE_SOURCES):
             # Vectors come class by class, so a tile has terms in few of the sums.
             used = np.unique(coef[:, span].indices)
             placed = self._gram.place(np.arange(span.start, span.stop))
             self._tiles.append((placed, used, device.put(coef[:, span].tocsr()[used].toarray())))
-        height = max(min(vectors.shape[0], TILE_SOURCES), self._gram.width, terms.sums)
+        height = max(
+            min(vectors.shape[0], policy.DEVICE_TILE_SOURCES), self._gram.width, terms.sums
+        )
         self.block_rows = max(1, device.tile_values // height)
 
-    def sums(self, Z: Any, rows: slice | Array) -> Array:
+    def sums(self, Z: Data, rows: slice | Array) -> Array:
         Z = Z[rows, :] if self._device.holds(Z) else rows_at(Z, rows)
         out = np.zeros((self._count, Z.shape[0]))
         z = self._gram.place_new(Z) if self._tiles else []
@@ -56,7 +58,7 @@ class DeviceExpander:
     megabytes: float | None
 
     def __call__(
-        self, kernel: AnyKernel, vectors: Any, support: Array, terms: Terms, threads: int
+        self, kernel: AnyKernel, vectors: Data, support: Array, terms: Terms, threads: int
     ) -> Expansion:
         device = devices.open_device(self.megabytes)
         return DeviceExpansion(device, check_supported(kernel), vectors, terms)

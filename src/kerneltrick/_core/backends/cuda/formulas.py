@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from types import ModuleType
+from typing import NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -18,10 +19,12 @@ _NAMES = {"power": "pow", "absolute": "abs"}
 class Values(NDArrayOperatorsMixin):
     """A device array on which NumPy's ufuncs call the array API's functions."""
 
-    def __init__(self, xp: Any, array: DeviceArray) -> None:
+    def __init__(self, xp: ModuleType, array: DeviceArray) -> None:
         self.xp, self.array, self.ndim = xp, array, array.ndim
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, out: Any = None) -> Any:
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *operands: Traced, out: Traced = None
+    ) -> Traced:
         if ufunc is np.exp2:
             return np.exp(operands[0] * math.log(2))
         name = _NAMES.get(ufunc.__name__, ufunc.__name__.replace("arc", "a"))
@@ -30,7 +33,7 @@ class Values(NDArrayOperatorsMixin):
         arrays = (x.array if isinstance(x, Values) else float(x) for x in operands)
         return Values(self.xp, getattr(self.xp, name)(*arrays))
 
-    def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
+    def __array__(self, *arguments: object, **options: object) -> NoReturn:
         raise TypeError("only ufuncs can be used")
 
     __bool__ = __array__
@@ -48,13 +51,15 @@ def _applied(x: Values, function: Callable[..., Traced], parameters: Sequence[fl
 
 
 def kernel_tile(
-    xp: Any, kernel: Kernel, by_differences: bool, x: list[DeviceArray], z: list[DeviceArray]
+    xp: ModuleType, kernel: Kernel, by_differences: bool, x: list[DeviceArray], z: list[DeviceArray]
 ) -> DeviceArray:
     """The values between two sets of rows, each given with its norms."""
-    (X, x_norms), (Z, z_norms), metric = x, z, kernel.metric
+    (X, x_norms), (Z, z_norms) = x, z
+    metric = kernel.metric
     assert metric is not None
-    total: Any = 0
-    if term := squared_difference if by_differences else metric.term:
+    total: Traced = 0
+    term = squared_difference if by_differences else metric.term
+    if term is not None:
         for j in range(X.shape[1]):
             total = total + term(Values(xp, X[:, j, None]), Values(xp, Z[None, :, j]))
     elif metric is SQUARED_DISTANCE:

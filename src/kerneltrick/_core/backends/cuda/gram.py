@@ -3,29 +3,27 @@
 import functools
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any, Self, TypeAlias
+from typing import NoReturn, Self, TypeAlias
 
-import numpy as np
-
+from kerneltrick._core import policy
 from kerneltrick._core.backends.cuda.active import DeviceActiveSet
 from kerneltrick._core.backends.cuda.device import Device, DeviceArray
 from kerneltrick._core.backends.cuda.formulas import Values, kernel_tile
-from kerneltrick._core.gram.base import FLOAT32, FLOAT64
-from kerneltrick._core.gram.composed import Embedding, is_linear
+from kerneltrick._core.gram.base import FLOAT32, FLOAT64, Precision
+from kerneltrick._core.gram.composed import Embedding
+from kerneltrick._core.gram.factory import GramBuilder, gram_of
 from kerneltrick._core.gram.formula import FormulaGram
-from kerneltrick._core.gram.rounding import ErrorBound, combined_error, combined_lengths
+from kerneltrick._core.gram.function import AnyKernel, KernelFunction
+from kerneltrick._core.gram.rounding import ErrorBound, Reals, combined_error, combined_lengths
 from kerneltrick._core.gram.rows import used_columns
-from kerneltrick._core.model.expansions import AnyKernel
 from kerneltrick._core.runtime.arrays import Array, Matrix, spans
 from kerneltrick._core.runtime.threads import stop_if_cancelled
 from kerneltrick._core.solver.methods.active import Active, RemoteActiveSet, RemoteGram
-from kerneltrick.kernels import Constant, Kernel
+from kerneltrick.kernels import Constant, Kernel, Linear
 from kerneltrick.kernels._metrics import SQUARED_DISTANCE
 
 Placed: TypeAlias = list[DeviceArray]
 """Some rows, ready for tiles: arrays whose first axis goes by row."""
-
-TILE_SOURCES = 4096
 
 
 def part_of(placed: Placed, rows: slice) -> Placed:
@@ -33,7 +31,7 @@ def part_of(placed: Placed, rows: slice) -> Placed:
 
 
 class DeviceGram(RemoteGram):
-    cost = 1.0
+    cost = policy.DEVICE_COST
     device: Device
     width: int
     """Numbers in a placed row."""
@@ -63,7 +61,7 @@ class DeviceGram(RemoteGram):
         return xp.concat(pieces, axis=1)
 
     def product(self, sources: Array, coef: Array, z: Placed) -> DeviceArray:
-        size = min(TILE_SOURCES, self.device.tile_values // self.width)
+        size = min(policy.DEVICE_TILE_SOURCES, self.device.tile_values // self.width)
         return sum(
             self.sums(self.place(sources[span]), self.device.put(coef[span]), z)
             for span in spans(len(sources), size)
@@ -98,7 +96,7 @@ class LeafGram(FormulaGram, DeviceGram):
         device: Device,
         kernel: Kernel,
         X: DeviceArray,
-        dtype: np.dtype[Any] = FLOAT64,
+        dtype: Precision = FLOAT64,
         centre: DeviceArray = None,
     ) -> None:
         assert kernel.metric is not None
@@ -135,7 +133,7 @@ class LeafGram(FormulaGram, DeviceGram):
     def _rounds_rows(self) -> bool:
         return super()._rounds_rows() or self._centre is not None
 
-    def error_at(self, norms: Any) -> ErrorBound:
+    def error_at(self, norms: Reals) -> ErrorBound:
         # A device's `exp` may be off by two units, and no multiplication is fused with an addition.
         relative, absolute = super().error_at(norms)
         return ErrorBound(2 * relative, 2 * absolute)
@@ -146,7 +144,7 @@ class LinearLeafGram(LeafGram):
 
     has_cheap_products = True
 
-    def rough(self) -> Self:
+    def as_float32(self) -> Self:
         return self
 
     def sums(self, x: Placed, coef: DeviceArray, z: Placed) -> DeviceArray:
@@ -168,11 +166,13 @@ class CombinedGram(DeviceGram):
         leaves = kernel.leaves() or [Constant(0)]  # It gives constant tiles their shape.
         self._views = [_view(device, leaf, X) for leaf in leaves]
         self._parts = [
-            _leaf_gram(device, leaf.core, view.X if view else X)
+            LeafGram(device, leaf.core, device.matrix(X if view is None else view.X))
             for leaf, view in zip(leaves, self._views, strict=True)
         ]
         self.width = sum(part.width for part in self._parts)
-        self.largest_value = abs(kernel.combine(part.largest_value for part in self._parts))
+
+    def largest_value(self) -> float:
+        return abs(self._kernel.combine(part.largest_value() for part in self._parts))
 
     def place(self, rows: Array) -> Placed:
         return [array for part in self._parts for array in part.place(rows)]
@@ -198,25 +198,62 @@ class CombinedGram(DeviceGram):
 
 
 def _view(device: Device, leaf: Kernel, X: Matrix | DeviceArray) -> Embedding | None:
-    is_as_given = leaf.is_plain and (device.holds(X) or used_columns(X) is None)
-    return None if is_as_given else Embedding(leaf, device.fetched(X))
+    return None if _takes_as_given(device, leaf, X) else Embedding(leaf, device.fetched(X))
 
 
-def _leaf_gram(device: Device, core: Kernel, X: Matrix | DeviceArray) -> LeafGram:
-    return (LinearLeafGram if is_linear(core) else LeafGram)(device, core, device.matrix(X))
+def _takes_as_given(device: Device, leaf: Kernel, X: Matrix | DeviceArray) -> bool:
+    """Very wide sparse rows must lose their empty columns before they are made dense."""
+    return leaf.is_plain and (device.holds(X) or used_columns(X) is None)
+
+
+def _refuse(kernel: AnyKernel) -> NoReturn:
+    raise ValueError(
+        f"The kernel {kernel!r} cannot run on a GPU, which takes only formulas of an inner "
+        "product or a distance. Use device='cpu'."
+    )
 
 
 def check_supported(kernel: AnyKernel) -> Kernel:
     if not (isinstance(kernel, Kernel) and all(leaf.core.metric for leaf in kernel.leaves())):
-        raise ValueError(
-            f"The kernel {kernel!r} cannot run on a GPU, which takes only formulas of an inner "
-            "product or a distance. Use device='cpu'."
-        )
+        _refuse(kernel)
     return kernel
 
 
+class DeviceBuilder(GramBuilder):
+    """For rows that are on the device, or are to be sent there."""
+
+    def __init__(self, device: Device, X: Matrix | DeviceArray) -> None:
+        self._device, self._X = device, X
+
+    def precomputed(self) -> NoReturn:
+        _refuse("precomputed")
+
+    def called(self, function: KernelFunction) -> NoReturn:
+        _refuse(function)
+
+    def linear(self, may_centre: bool) -> DeviceGram:
+        device = self._device
+        if not _takes_as_given(device, Linear(), self._X):
+            return self.composed(Linear())
+        X = device.matrix(self._X)
+        if not may_centre:
+            return LinearLeafGram(device, Linear(), X)
+        centre = mean_of(device, X)
+        gram = LinearLeafGram(device, Linear(), X, centre=centre)
+        shifts = [gram.place_new(X[span, :])[0] @ centre for span in gram.steps(X.shape[0])]
+        gram.centring_shift = device.to_host(device.xp.concat(shifts))
+        return gram
+
+    def formula(self, kernel: Kernel) -> DeviceGram:
+        if not _takes_as_given(self._device, kernel, self._X):
+            return self.composed(kernel)
+        return LeafGram(self._device, kernel, self._device.matrix(self._X))
+
+    def composed(self, kernel: Kernel) -> DeviceGram:
+        return CombinedGram(self._device, check_supported(kernel), self._X)
+
+
 def device_gram(device: Device, kernel: AnyKernel, X: Matrix | DeviceArray) -> DeviceGram:
-    kernel = check_supported(kernel)
-    if kernel.is_plain and not _view(device, kernel, X):
-        return _leaf_gram(device, kernel, X)
-    return CombinedGram(device, kernel, X)
+    gram = gram_of(kernel, DeviceBuilder(device, X))
+    assert isinstance(gram, DeviceGram)
+    return gram

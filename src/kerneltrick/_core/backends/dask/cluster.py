@@ -7,15 +7,17 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, TypeAlias
 
 import cloudpickle
 from distributed import Client, Future, KilledWorker, get_client, get_worker
 from distributed.actor import ProxyRPC
 
+from kerneltrick._core.backends.base import Result
 from kerneltrick._core.runtime.threads import cancelled_when
 
-Result = TypeVar("Result")
+Reply: TypeAlias = Any
+"""What a method of an actor returns, which is called by its name."""
 
 _ATTEMPTS = 5
 _GRAPH_BYTES = 2**20
@@ -29,7 +31,7 @@ class WorkerLost(Exception):
 
 
 @contextmanager
-def connected(client: Any) -> Iterator[Client]:
+def connected(client: Client | str | None) -> Iterator[Client]:
     """From a client, a scheduler's address, or None for the default client."""
     if isinstance(client, str):
         with Client(client, set_as_default=False) as own:
@@ -74,7 +76,7 @@ def unique_key(name: str) -> str:
     return f"kerneltrick-{name}-{uuid.uuid4().hex}"
 
 
-def scatter(client: Client, values: Sequence[Any]) -> list[Future]:
+def scatter(client: Client, values: Sequence[object]) -> list[Future]:
     keyed = {unique_key("data"): value for value in values}
     try:
         return list(map(client.scatter(keyed).get, keyed))
@@ -82,51 +84,41 @@ def scatter(client: Client, values: Sequence[Any]) -> list[Future]:
         raise WorkerLost from error
 
 
-def _run(key: str, message: bytes, *shared: Any) -> Any:
-    tasks, (function, arguments) = get_worker().state.tasks, pickle.loads(message)
+def _run(key: str, message: bytes, *shared: object) -> object:
+    tasks = get_worker().state.tasks
+    function, arguments = pickle.loads(message)
     with cancelled_when(lambda: key not in tasks or tasks[key].state == "cancelled"):
         return function(*shared, *arguments)
 
 
 def submit(
-    client: Client, function: Callable[..., Any], shared: Sequence[Future], *arguments: Any
+    client: Client, function: Callable[..., object], shared: Sequence[Future], *arguments: object
 ) -> Future:
     """A task for `function(*shared, *arguments)`.
 
     Dask cannot stop a task that has started, so this one watches for being cancelled.
     """
-    key, message = (
-        unique_key(function.__name__.strip("_")),
-        cloudpickle.dumps((function, arguments)),
-    )
+    key = unique_key(function.__name__.strip("_"))
+    message = cloudpickle.dumps((function, arguments))
     if len(message) > _GRAPH_BYTES:
         (message,) = scatter(client, [message])
     return client.submit(_run, key, message, *shared, key=key)
 
 
-class Deadline:
-    """One of `time.monotonic`, carried to another machine by the wall clock."""
-
-    def __init__(self, monotonic: float) -> None:
-        self._wall = monotonic - time.monotonic() + time.time()
-
-    def here(self) -> float:
-        return self._wall - time.time() + time.monotonic()
-
-
 class _Host:
     """An actor around an object. Messages are pickled whole, which is faster than Dask's walk."""
 
-    def __init__(self, key: str, make: Callable[..., Any], *arguments: Any) -> None:
+    def __init__(self, key: str, make: Callable[..., object], *arguments: object) -> None:
         self._key, self._worker = key, get_worker()
-        self._guest = make(self._worker.state.nthreads, *arguments)
+        self._hosted = make(self._worker.state.nthreads, *arguments)
 
     def call(self, message: bytes) -> bytes:
-        started, (method, arguments) = time.perf_counter(), pickle.loads(message)
+        started = time.perf_counter()
+        method, arguments = pickle.loads(message)
         result, fault = None, None
         try:
             with cancelled_when(lambda: self._key not in self._worker.state.actors):
-                result = getattr(self._guest, method)(*arguments)
+                result = getattr(self._hosted, method)(*arguments)
         except Exception as error:
             fault = error
         return cloudpickle.dumps((result, fault, time.perf_counter() - started))
@@ -136,10 +128,10 @@ class Actors:
     """`make(threads, *arguments)` for each of some workers, kept there until `close`."""
 
     def __init__(
-        self, client: Client, make: Callable[..., Any], arguments: Mapping[str, Sequence[Any]]
+        self, client: Client, make: Callable[..., object], arguments: Mapping[str, Sequence[object]]
     ) -> None:
         self._client, self._futures = client, list[Future]()
-        self._addresses: list[Any] = []
+        self._addresses: list[str | None] = []
         self.sent = self.received = 0
         """In bytes."""
         self.seconds: list[float] = []
@@ -166,7 +158,7 @@ class Actors:
         if None in self._addresses:
             raise WorkerLost
 
-    async def _exchange(self, messages: dict[int, bytes]) -> list[Any]:
+    async def _exchange(self, messages: dict[int, bytes]) -> list[Reply]:
         # Dask's proxy for an actor uses the default client, and can wait for ever on a dead one.
         client, calls = self._client, []
         for at, message in messages.items():
@@ -184,7 +176,7 @@ class Actors:
             self._check_alive()
         return replies.result()
 
-    def call(self, method: str, arguments: Mapping[int, Sequence[Any]]) -> list[Any]:
+    def call(self, method: str, arguments: Mapping[int, Sequence[object]]) -> list[Reply]:
         """Call some of the actors at once, each with its own arguments."""
         if not self._addresses:
             self._locate()

@@ -2,38 +2,54 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Self
+from typing import NoReturn, Self
 
 import numpy as np
 
-from kerneltrick._core.backends.dask.ledger import stacked
+from kerneltrick._core.backends.dask.cluster import Reply
+from kerneltrick._core.backends.dask.row_log import stacked
+from kerneltrick._core.backends.dask.rows import ClusterRows
 from kerneltrick._core.backends.dask.shards import Shards
 from kerneltrick._core.backends.dask.worker import Recipe, is_plain
-from kerneltrick._core.gram.base import FLOAT32
+from kerneltrick._core.data.columns import ColumnStatistics
+from kerneltrick._core.gram.base import FLOAT32, Gram
+from kerneltrick._core.gram.factory import GramBuilder
 from kerneltrick._core.gram.formula import FormulaGram
+from kerneltrick._core.gram.function import AnyKernel, KernelFunction
+from kerneltrick._core.gram.linear import far_centre
 from kerneltrick._core.gram.rounding import ErrorBound
 from kerneltrick._core.gram.rows import most_entries, rows_of, sum_depth
-from kerneltrick._core.gram.tiles.gram import Frame, is_centred, points_of
-from kerneltrick._core.runtime.arrays import Array, Matrix
+from kerneltrick._core.gram.tiles.gram import Reference, is_centred, points_of
+from kerneltrick._core.runtime.arrays import Array, Matrix, distinct
 from kerneltrick._core.runtime.lazy import cached
-from kerneltrick._core.solver.methods.active import Active, RemoteActiveSet, RemoteGram, Survey
-from kerneltrick._core.solver.methods.working_sets import distinct
-from kerneltrick.kernels import Linear
+from kerneltrick._core.solver.methods.active import (
+    Active,
+    GradientReport,
+    RemoteActiveSet,
+    RemoteGram,
+)
+from kerneltrick.kernels import Kernel, Linear
 
 
 def _largest_value(X: Matrix, recipe: Recipe) -> float:
     with np.errstate(all="ignore"):
-        return float(getattr(recipe.gram(X, 1), "largest_value", 0))
+        return recipe.gram(X, 1).largest_value()
 
 
 def _norms(X: Matrix, recipe: Recipe) -> Array:
+    assert isinstance(recipe.kernel, Kernel)
+    assert recipe.kernel.metric is not None
     rows, power = rows_of(recipe.features(X)), recipe.kernel.metric.power
-    return points_of(rows, power, recipe.dtype, recipe.frame.centre, 1).norms
+    return points_of(rows, power, recipe.dtype, recipe.reference.centre, 1).norms
 
 
 def _depth(X: Matrix, recipe: Recipe) -> int:
     rows = rows_of(recipe.features(X))
     return most_entries(rows) if isinstance(recipe.kernel, Linear) else sum_depth(rows)
+
+
+def _shift(X: Matrix, recipe: Recipe, origin: Array) -> Array:
+    return recipe.features(X) @ origin
 
 
 def _lengths(X: Matrix, recipe: Recipe) -> Array:
@@ -50,12 +66,12 @@ class ShardedGram(RemoteGram):
         self.cost, self.has_cheap_products = sample.cost, sample.has_cheap_products
         self._worst_so_far = ErrorBound()
 
-    @cached
     def largest_value(self) -> float:
         return float(np.max(self.shards.each(_largest_value, self.recipe)))
 
-    def _local(self, rows: Array, threads: int) -> Any:
-        self.shards.remember(rows, X := self.shards.take(rows))
+    def _local(self, rows: Array, threads: int) -> Gram:
+        X = self.shards.take(rows)
+        self.shards.remember(rows, X)
         gram = self.recipe.gram(X, threads)
         if not is_plain(self.recipe.kernel):
             self._worst_so_far = self._worst_so_far.or_worse(gram.rounding_error())
@@ -77,7 +93,8 @@ class ShardedGram(RemoteGram):
 
     def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
         rows, at = np.unique(np.concatenate([sources, targets]), return_inverse=True)
-        self._local(rows, threads).block(*np.split(at, [len(sources)]), out, slots, threads)
+        own_sources, own_targets = np.split(at, [len(sources)])
+        self._local(rows, threads).block(own_sources, own_targets, out, slots, threads)
 
     def square(self, rows: Array, out: Array, threads: int) -> None:
         self._local(rows, threads).square(np.arange(len(rows)), out, threads)
@@ -106,18 +123,19 @@ class ShardedFormulaGram(FormulaGram, ShardedGram):
     """For a kernel of one metric on the rows as they are. `mean()` is that of the features."""
 
     def __init__(self, shards: Shards, recipe: Recipe, mean: Callable[[], Array]) -> None:
+        assert isinstance(recipe.kernel, Kernel)
         FormulaGram.__init__(self, recipe.kernel, shards.by_row(_norms, recipe), recipe.is_sparse)
-        frame, self._mean = recipe.frame._replace(largest_norm=self.largest_norm), mean
-        ShardedGram.__init__(self, shards, dataclasses.replace(recipe, frame=frame))
+        self._mean = mean
+        reference = recipe.reference._replace(largest_norm=self.largest_norm)
+        ShardedGram.__init__(self, shards, dataclasses.replace(recipe, reference=reference))
 
-    def rough(self) -> Self:
-        return self if isinstance(self._kernel, Linear) else super().rough()
+    def as_float32(self) -> Self:
+        return self if isinstance(self._kernel, Linear) else super().as_float32()
 
     def _in_float32(self) -> Self:
-        frame = Frame(
-            self._mean() if is_centred(self._kernel, FLOAT32, self.recipe.is_sparse) else None
-        )
-        recipe = dataclasses.replace(self.recipe, dtype=FLOAT32, frame=frame)
+        needs_centre = is_centred(self._kernel, FLOAT32) and not self.recipe.is_sparse
+        reference = Reference(centre=self._mean() if needs_centre else None)
+        recipe = dataclasses.replace(self.recipe, dtype=FLOAT32, reference=reference)
         return type(self)(self.shards, recipe, self._mean)
 
     def _depth(self) -> int:
@@ -127,18 +145,58 @@ class ShardedFormulaGram(FormulaGram, ShardedGram):
         return super()._rounds_rows() or self.recipe.origin is not None
 
 
+class ClusterBuilder(GramBuilder):
+    def __init__(self, rows: ClusterRows) -> None:
+        self._rows, self._shards = rows, rows.shards
+
+    def _recipe(self, kernel: AnyKernel) -> Recipe:
+        self._shards.forget()
+        return dataclasses.replace(self._rows.recipe, kernel=kernel)
+
+    def _statistics(self) -> ColumnStatistics:
+        return self._rows.statistics(np.ones(self._rows.shape[0]))
+
+    def _formula_gram(self, recipe: Recipe) -> Gram:
+        return ShardedFormulaGram(self._shards, recipe, lambda: self._statistics().mean)
+
+    def precomputed(self) -> NoReturn:
+        raise ValueError("A cluster does not take kernel='precomputed'.")
+
+    def called(self, function: KernelFunction) -> Gram:
+        return ShardedGram(self._shards, self._recipe(function))
+
+    def linear(self, may_centre: bool) -> Gram:
+        recipe = self._recipe(Linear())
+        if not may_centre:
+            return self._formula_gram(recipe)
+        mean, variance, *_ = self._statistics()
+        origin = far_centre(mean, mean**2 + variance) if recipe.is_sparse else mean
+        recipe = dataclasses.replace(recipe, origin=origin)
+        gram = self._formula_gram(recipe)
+        gram.centring_shift = self._shards.by_row(_shift, recipe, origin)
+        return gram
+
+    def formula(self, kernel: Kernel) -> Gram:
+        return self._formula_gram(self._recipe(kernel))
+
+    def composed(self, kernel: Kernel) -> Gram:
+        return ShardedGram(self._shards, self._recipe(kernel))
+
+
 class ShardedActiveSet(RemoteActiveSet):
     """Each shard keeps its own rows' gradients. β and the first sums are enough to restore them."""
 
     def __init__(self, gram: ShardedGram, active: Active) -> None:
         super().__init__(gram, active, 1)
-        self._shards, self._recipe, self._generation = gram.shards, gram.recipe, 0
+        self._shards, self._recipe = gram.shards, gram.recipe
+        self._generation = 0
         self._first_beta, self._first_sums = active.variables.beta.copy(), active.sums.copy()
 
     def _activate(self) -> None:
-        shards, (variables, point, targets, _) = self._shards, self._active
-        moves = self._active.moves(np.arange(len(point)), variables.beta - self._first_beta)
-        self._gram.add_product(*moves, targets, sums := self._first_sums.copy(), 1)
+        shards, (variables, point, targets, _) = self._shards, self.active
+        moves = self.active.moves(np.arange(len(point)), variables.beta - self._first_beta)
+        sums = self._first_sums.copy()
+        self._gram.add_product(*moves, targets, sums, 1)
         self._owned, self._points = shards.split(variables.rows), {}
         self._position = np.empty(len(point), np.int64)
         size, parts = shards.define(self._recipe), {}
@@ -154,17 +212,21 @@ class ShardedActiveSet(RemoteActiveSet):
         self._generation = shards.generation
 
     def _by_shard(self, chosen: Array) -> dict[int, Array]:
-        owned = self._shards.split(self._active.variables.rows[chosen])
+        owned = self._shards.split(self.active.variables.rows[chosen])
         return {k: owned.get(k, chosen[:0]) for k in self._owned}
 
     def _call(
-        self, method: str, chosen: Array, change: Array, more: Callable[[], dict[int, Any]]
-    ) -> list[Any]:
-        shards, beta, moved = self._shards, self._active.variables.beta, chosen[change != 0]
-        sources, coef = self._active.moves(chosen, change)
+        self,
+        method: str,
+        chosen: Array,
+        change: Array,
+        more: Callable[[], dict[int, tuple[object, ...]]],
+    ) -> list[Reply]:
+        shards, beta, moved = self._shards, self.active.variables.beta, chosen[change != 0]
+        sources, coef = self.active.moves(chosen, change)
         entries = shards.enter(sources)
 
-        def attempt() -> list[Any]:
+        def attempt() -> list[Reply]:
             count = len(coef)
             if self._generation != shards.generation:
                 self._activate()
@@ -176,31 +238,32 @@ class ShardedActiveSet(RemoteActiveSet):
 
         return shards.surviving(attempt)
 
-    def _survey(
-        self, chosen: Array, change: Array, buckets: int, levels: Array, asked: Array
-    ) -> Survey:
-        def questions() -> dict[int, Any]:
+    def _report(
+        self, chosen: Array, change: Array, buckets: int, biases: Array, asked: Array
+    ) -> GradientReport:
+        def questions() -> dict[int, tuple[object, ...]]:
             share, places = max(1, buckets // len(self._owned)) | 1, self._by_shard(asked)
-            return {k: (self._position[asked[at]], share, levels) for k, at in places.items()}
+            return {k: (self._position[asked[at]], share, biases) for k, at in places.items()}
 
-        surveys, needed, rows = zip(*self._call("survey", chosen, change, questions), strict=True)
+        reports, needed, rows = zip(*self._call("report", chosen, change, questions), strict=True)
         owned, places = list(self._owned.values()), self._by_shard(asked).values()
         sent = np.concatenate([own[at] for own, at in zip(owned, needed, strict=True)])
-        self._shards.remember(self._active.variables.rows[sent], stacked(*rows))
-        nominees, free, of_nominees, of_free, of_asked = [], [], [], [], np.empty(len(asked))
-        for own, at, part in zip(owned, places, surveys, strict=True):
-            nominees.append(np.where(part.nominees < 0, -1, own[part.nominees]))
+        self._shards.remember(self.active.variables.rows[sent], stacked(*rows))
+        candidates, free = [], []
+        of_candidates, of_free, of_asked = [], [], np.empty(len(asked))  # The values of each.
+        for own, at, part in zip(owned, places, reports, strict=True):
+            candidates.append(np.where(part.candidates < 0, -1, own[part.candidates]))
             free.append(own[part.free])
-            cuts = part.nominees.size, part.nominees.size + len(part.free)
+            cuts = part.candidates.size, part.candidates.size + len(part.free)
             first, second, of_asked[at] = np.split(part.values, cuts)
-            of_nominees.append(first.reshape(part.nominees.shape))
+            of_candidates.append(first.reshape(part.candidates.shape))
             of_free.append(second)
-        return Survey(
-            np.concatenate(nominees, axis=2),
+        return GradientReport(
+            np.concatenate(candidates, axis=2),
             np.concatenate(free),
-            np.concatenate([np.concatenate(of_nominees, axis=2).ravel(), *of_free, of_asked]),
-            sum(part.restless for part in surveys),
-            max(part.magnitude for part in surveys),
+            np.concatenate([np.concatenate(of_candidates, axis=2).ravel(), *of_free, of_asked]),
+            sum(part.n_moving for part in reports),
+            max(part.magnitude for part in reports),
         )
 
     def _collect(self, chosen: Array, change: Array) -> Array:

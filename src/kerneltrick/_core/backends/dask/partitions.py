@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import dask
 import joblib
@@ -12,7 +12,7 @@ from distributed import Client, Future
 from scipy import sparse
 
 from kerneltrick._core.backends.dask.cluster import noticing_losses, release, scatter
-from kerneltrick._core.runtime.arrays import Matrix, row_count, take
+from kerneltrick._core.runtime.arrays import Data, Matrix, row_count, take
 
 _PARTITION_BYTES = 2**26
 
@@ -23,33 +23,33 @@ class Summary(NamedTuple):
     size: int
     """In bytes."""
     digest: str
-    first_row: Any
+    first_row: Data
 
 
-def _summary(X: Matrix, first_row: Any) -> Summary:
-    arrays = (X.data, X.indices, X.indptr) if sparse.issparse(X) else (X,)
+def _summary(X: Matrix, first_row: Data) -> Summary:
+    arrays = (X,) if isinstance(X, np.ndarray) else (X.data, X.indices, X.indptr)
     nonzeros = arrays[0].size if X.dtype == object else np.count_nonzero(arrays[0])
     size = sum(array.nbytes for array in arrays)
     return Summary(X.shape[0], int(nonzeros), size, joblib.hash(arrays), first_row)
 
 
-def _checked(check: Callable[[Any], Matrix], index: int, part: Any) -> Matrix:
+def _checked(check: Callable[[Data], Matrix], index: int, part: Data) -> Matrix:
     try:
         return check(part) if row_count(part) else np.empty((0, 0))
     except ValueError as error:
         raise ValueError(f"In partition {index} of X: {error}") from error
 
 
-def first_row(X: Any) -> Any:
+def first_row(X: Data) -> Data:
     return take(X.tocsr() if sparse.issparse(X) else X, np.arange(min(1, row_count(X))))
 
 
-def row_blocks(X: Any) -> Any:
+def row_blocks(X: Data) -> Data:
     """A Dask array with whole rows in each block, or else X."""
     return X.rechunk({1: -1}) if getattr(X, "numblocks", (1,))[1:] > (1,) else X
 
 
-def _blocks(X: Any) -> list[Any]:
+def _blocks(X: Data) -> list[Data]:
     # Optimising would give X and y each a copy of the tasks that they share.
     return list(np.ravel(np.array(row_blocks(X).to_delayed(optimize_graph=False), object)))
 
@@ -57,7 +57,9 @@ def _blocks(X: Any) -> list[Any]:
 class Partitions:
     """`labels` are the arrays that came with X, such as y, here in memory."""
 
-    def __init__(self, client: Client, X: Any, labels: Any, check: Callable[[Any], Matrix]) -> None:
+    def __init__(
+        self, client: Client, X: Data, labels: Sequence[Data], check: Callable[[Data], Matrix]
+    ) -> None:
         self._client, self._X, self._labels, self._check = client, X, labels, check
         self.futures: list[Future] = []
         self.summaries: list[Summary] = []
@@ -82,7 +84,7 @@ class Partitions:
             )
         self.summaries = summaries
 
-    def _computed(self) -> tuple[list[Summary], Any]:
+    def _computed(self) -> tuple[list[Summary], Sequence[Data]]:
         blocks = _blocks(self._X)
         check = dask.delayed(self._check, traverse=False)
         parts = [dask.delayed(_checked)(check, k, block) for k, block in enumerate(blocks)]
@@ -111,7 +113,7 @@ class Partitions:
         pending = iter(joined)
         return summaries, [next(pending) if dask.is_dask_collection(x) else x for x in self._labels]
 
-    def _scattered(self) -> tuple[list[Summary], Any]:
+    def _scattered(self) -> tuple[list[Summary], Sequence[Data]]:
         self._client.wait_for_workers(1)
         X, workers = self._X, len(self._client.nthreads())
         size = X.data.nbytes if sparse.issparse(X) else X.nbytes

@@ -6,25 +6,27 @@ import numpy as np
 
 from kerneltrick._core.gram.base import Terms
 from kerneltrick._core.gram.rounding import CHUNK, FEATURE_BLOCK, REPAIRED_SHARE
-from kerneltrick._core.gram.rows import Rows
+from kerneltrick._core.gram.rows import FlatRows
 from kerneltrick._core.gram.tiles.microkernels import PANEL_BYTES, add_terms, set_flag
 from kerneltrick._core.gram.tiles.neighbourhoods import Neighbours, nearby
-from kerneltrick._core.runtime.arrays import CACHE_LINE, Array
+from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.runtime.jit import helper, jit
 from kerneltrick._core.runtime.simd import REGISTER_BYTES, call
-from kerneltrick._core.runtime.vectors import add_scaled, copy, fill
+from kerneltrick._core.runtime.vectors import add_scaled, copy, fill, zeros_like
+
+_FIRST_SOURCE, _LAST_SOURCE, _FIRST_TARGET, _LAST_TARGET, _BASE = range(5)
 
 
 class Points(NamedTuple):
     """Rows in a tile's precision, with their norms."""
 
-    rows: Rows
+    rows: FlatRows
     norms: Array
     is_binary: bool
 
 
 class Plan(NamedTuple):
-    """The generated loops for one kernel, layout and precision."""
+    """The generated loops for one kernel, row_format and precision."""
 
     metric: int
     formula: int
@@ -33,14 +35,6 @@ class Plan(NamedTuple):
     is_binary: bool
     repairs: bool
     """Whether to recompute sparse distances that cancellation has spoiled."""
-
-
-@helper
-def zeros_like(model: Array, size: int) -> Array:
-    """Zeros of `model`'s type that start on a cache line."""
-    raw = np.empty(size + CACHE_LINE, model.dtype)
-    fill(raw, 0, 0.0, len(raw))
-    return raw[-np.int64(raw.ctypes.data) % CACHE_LINE // raw.itemsize :]
 
 
 @helper
@@ -72,7 +66,7 @@ def _next_panel(tile: Array, targets: Array, at: int) -> tuple[Array, int]:
 
 
 @helper
-def _pack_dense(rows: Rows, members: Array, strip: int, panel: Array) -> None:
+def _pack_dense(rows: FlatRows, members: Array, strip: int, panel: Array) -> None:
     # A block of features at a time, so that its part of the panel stays in the first-level cache.
     for first in range(0, rows.width, FEATURE_BLOCK):
         for lane in range(len(members)):
@@ -105,7 +99,9 @@ def _pack(
 
 
 @helper
-def _unpack(plan: Plan, rows: Rows, members: Array, width: int, panel: Array, slots: Array) -> None:
+def _unpack(
+    plan: Plan, rows: FlatRows, members: Array, width: int, panel: Array, slots: Array
+) -> None:
     """Return a sparse panel to all zeros."""
     if rows.is_sparse:
         used = 0
@@ -118,7 +114,7 @@ def _unpack(plan: Plan, rows: Rows, members: Array, width: int, panel: Array, sl
 
 
 @helper
-def _sparse_distance(x: Rows, i: int, z: Rows, j: int) -> float:
+def _sparse_distance(x: FlatRows, i: int, z: FlatRows, j: int) -> float:
     a, b, total = x.starts[i], z.starts[j], 0.0
     while a < x.starts[i + 1] or b < z.starts[j + 1]:
         left = x.columns[a] if a < x.starts[i + 1] else x.width
@@ -170,7 +166,8 @@ def product(
     offsets, positions, coef = terms
     count, lanes = len(offsets) - 1, PANEL_BYTES // tile.itemsize
     sums, magnitudes = np.empty(count * lanes), np.empty(count * lanes)
-    cursors, kept, kept_coef = np.empty(count, np.int64), sources, coef
+    cursors = np.empty(count, np.int64)  # Each sum's next term.
+    kept, kept_coef = sources, coef  # Those near the panel.
     if len(near.source_cell):
         kept, kept_coef = np.empty(len(sources), np.int64), zeros_like(coef, len(sources))
     at = 0
@@ -228,19 +225,22 @@ def blocks(
     """
     workspace = tile, panel, norms, slots = _workspace(z, targets)
     for b in range(len(segments)):
-        first, last, at, stop = segments[b, 0], segments[b, 1], segments[b, 2], segments[b, 3]
-        base = segments[b, 4]
+        first, last = segments[b, _FIRST_SOURCE], segments[b, _LAST_SOURCE]
+        at, stop = segments[b, _FIRST_TARGET], segments[b, _LAST_TARGET]
+        base = segments[b, _BASE]
         while at < stop:
             members, width = _next_panel(tile, targets[:stop], at)
             _pack(plan, z, members, width, panel, norms, slots)
             for origin in range(at if direct and transposed else first, last, CHUNK):
                 chunk = sources[origin : min(origin + CHUNK, last)]
                 _fill_tile(plan, x, chunk, z, members, width, workspace)
-                for i in range(len(chunk) if direct else 0):
-                    copy(out, places[origin + i] + at - base, tile, i * width, len(members))
-                for lane in range(len(members) if transposed else 0):
-                    place = places[at + lane] + origin - base
+                if direct:
                     for i in range(len(chunk)):
-                        out[np.uint64(place + i)] = tile[np.uint64(i * width + lane)]
+                        copy(out, places[origin + i] + at - base, tile, i * width, len(members))
+                if transposed:
+                    for lane in range(len(members)):
+                        place = places[at + lane] + origin - base
+                        for i in range(len(chunk)):
+                            out[np.uint64(place + i)] = tile[np.uint64(i * width + lane)]
             _unpack(plan, z.rows, members, width, panel, slots)
             at += width

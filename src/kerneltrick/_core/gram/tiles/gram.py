@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
-from kerneltrick._core.gram.base import FLOAT32, FLOAT64, Gram, Terms, padded
+from kerneltrick._core import policy
+from kerneltrick._core.gram.base import (
+    FLOAT32,
+    FLOAT64,
+    CrossGram,
+    Gram,
+    PartialGram,
+    Precision,
+    Terms,
+    padded,
+)
 from kerneltrick._core.gram.cache import CachedGram
 from kerneltrick._core.gram.formula import FormulaGram
-from kerneltrick._core.gram.rounding import HORIZON, is_summed_in_blocks
+from kerneltrick._core.gram.rounding import CUTOFF, is_summed_in_blocks
 from kerneltrick._core.gram.rows import (
-    Rows,
+    FlatRows,
     column_sums,
     compressed,
     converted,
@@ -22,12 +32,15 @@ from kerneltrick._core.gram.rows import (
     rows_of,
     sum_depth,
 )
-from kerneltrick._core.gram.tiles import drivers as tiles
-from kerneltrick._core.gram.tiles import microkernels
-from kerneltrick._core.gram.tiles.microkernels import PANEL_BYTES, Layout, Method
+from kerneltrick._core.gram.tiles import drivers, microkernels
+from kerneltrick._core.gram.tiles.microkernels import (
+    MOST_PANEL_ROWS,
+    PANEL_BYTES,
+    DistanceForm,
+    RowFormat,
+)
 from kerneltrick._core.gram.tiles.neighbourhoods import (
     EVERYWHERE,
-    MAX_WIDTH,
     Cells,
     Neighbours,
     cells_of,
@@ -39,42 +52,33 @@ from kerneltrick._core.runtime.lazy import cached
 from kerneltrick._core.runtime.simd import REGISTER_BYTES
 from kerneltrick._core.runtime.threads import for_ranges
 from kerneltrick.kernels._base import Kernel
-from kerneltrick.kernels._metrics import INNER_PRODUCT, SQUARED_DISTANCE, Metric
-
-CACHING_COST = 6.0
-"""Cycles per value above which reading it back from memory beats computing it again."""
-_MIRRORING_COST = 3.0
-_LONG_ROW, _UNPACKED_ROWS = 2**12, 4
-"""So few new rows of so many features would waste most of a panel."""
-_HUGE_ROW = 2**16
-"""With so many features, a panel is far larger than any cache."""
-_GUEST_SOURCES = 4096
-"""Sources that are copied side by side, and then stay in the second-level cache."""
+from kerneltrick.kernels._metrics import INNER_PRODUCT, SQUARED_DISTANCE, Metric, dense
 
 
-class Frame(NamedTuple):
+class Reference(NamedTuple):
     """What some rows take from the larger matrix that they are part of."""
 
     centre: Array | None = None
     largest_norm: float | None = None
 
 
-def is_centred(kernel: Kernel, dtype: np.dtype[Any], is_sparse: bool) -> bool:
-    return kernel.metric is SQUARED_DISTANCE and dtype == FLOAT32 and not is_sparse
+def is_centred(kernel: Kernel, dtype: Precision) -> bool:
+    """Whether dense rows are moved to their mean, which saves digits and changes no distance."""
+    return kernel.metric is SQUARED_DISTANCE and dtype == FLOAT32
 
 
 def points_of(
-    rows: Rows, power: int, dtype: np.dtype[Any], centre: Array | None, threads: int
-) -> tiles.Points:
+    rows: FlatRows, power: int, dtype: Precision, centre: Array | None, threads: int
+) -> drivers.Points:
     is_binary = rows.is_sparse and power == 2 and _has_few_ones(rows)
     if dtype == FLOAT64:
-        return tiles.Points(rows, norms_of(rows, power, threads), is_binary)
+        return drivers.Points(rows, norms_of(rows, power, threads), is_binary)
     rows = converted(rows, dtype, centre, threads)
     with np.errstate(over="ignore"):
-        return tiles.Points(rows, norms_of(rows, power, threads).astype(dtype), is_binary)
+        return drivers.Points(rows, norms_of(rows, power, threads).astype(dtype), is_binary)
 
 
-class TiledGram(FormulaGram):
+class TiledGram(FormulaGram, CrossGram, PartialGram):
     """K for the rows of X, which also evaluates sums over those rows at new ones."""
 
     def __init__(
@@ -82,27 +86,35 @@ class TiledGram(FormulaGram):
         kernel: Kernel,
         X: Matrix,
         threads: int,
-        dtype: np.dtype[Any] = FLOAT64,
-        frame: Frame = Frame(),  # noqa: B008
+        dtype: Precision = FLOAT64,
+        reference: Reference = Reference(),  # noqa: B008
     ) -> None:
         assert kernel.metric is not None
-        self.X, self._threads, self._is_sparse = X, threads, sparse.issparse(X)
-        self._centre = frame.centre
-        if frame.centre is None and is_centred(kernel, dtype, self._is_sparse) and len(X):
+        self.X, self._threads = X, threads
+        self._is_sparse = sparse.issparse(X)
+        self._centre = reference.centre
+        if (
+            reference.centre is None
+            and isinstance(X, np.ndarray)
+            and len(X)
+            and is_centred(kernel, dtype)
+        ):
             self._centre = column_sums(X) / len(X)
         self._points = points_of(rows_of(X), kernel.metric.power, dtype, self._centre, threads)
-        super().__init__(kernel, self._points.norms, self._is_sparse, frame.largest_norm)
+        super().__init__(kernel, self._points.norms, self._is_sparse, reference.largest_norm)
 
-        self._method: Method | Metric = self._metric
+        self._method: DistanceForm | Metric = self._metric
         if self._metric is SQUARED_DISTANCE:
-            self._method = Method.DIFFERENCE if self._by_differences else Method.EXPANSION
+            self._method = (
+                DistanceForm.DIFFERENCE if self._by_differences else DistanceForm.EXPANSION
+            )
         formula, is_binary = kernel.formula(), self._points.is_binary
         if self._is_sparse:
-            layout = Layout.BINARY if is_binary else Layout.SPARSE
+            row_format = RowFormat.BINARY if is_binary else RowFormat.SPARSE
         else:
-            layout = Layout.WIDE if is_summed_in_blocks(X.shape[1]) else Layout.DENSE
-        self._plan = tiles.Plan(
-            microkernels.metric_loop(dtype, layout, self._method),
+            row_format = RowFormat.WIDE if is_summed_in_blocks(X.shape[1]) else RowFormat.DENSE
+        self._plan = drivers.Plan(
+            microkernels.metric_loop(dtype, row_format, self._method),
             microkernels.formula_loop(
                 dtype, formula.function, formula.constants, len(formula.numbers)
             ),
@@ -111,60 +123,71 @@ class TiledGram(FormulaGram):
             is_binary,
             self._repairs and not is_binary,
         )
-        entries = len(self._points.rows.values) / max(1, X.shape[0])
-        # A large sparse panel lives in the second-level cache, which halves its rate.
-        per_entry = 0.2 if is_binary else 1 if self._is_sparse and X.shape[1] > 128 else 0.5
-        is_product = self._method in (Method.EXPANSION, INNER_PRODUCT)
-        self.has_long_rows = is_product and not self._is_sparse and X.shape[1] >= _LONG_ROW
-        self.has_huge_rows = self.has_long_rows and X.shape[1] >= _HUGE_ROW
-        self._packing_cost = entries * (6 if self._is_sparse else 1)
+        is_product = self._method in (DistanceForm.EXPANSION, INNER_PRODUCT)
+        self.has_long_rows = is_product and not self._is_sparse and X.shape[1] >= policy.LONG_ROW
+        self.has_huge_rows = self.has_long_rows and X.shape[1] >= policy.HUGE_ROW
         self._panel_width = PANEL_BYTES // dtype.itemsize
-        self.cost = (per_entry * entries + 8) * dtype.itemsize / REGISTER_BYTES
 
-    def place(self, Z: Matrix, threads: int) -> tiles.Points:
-        """Rows in this matrix's layout, origin and precision."""
-        rows: Rows = rows_of(Z.toarray() if sparse.issparse(Z) and not self._is_sparse else Z)
+        entries = len(self._points.rows.values) / max(1, X.shape[0])
+        self._packing_cost = entries * (policy.SPARSE_PACKING_COST if self._is_sparse else 1)
+        register_cost = policy.tile_register_cost(
+            entries=entries, columns=X.shape[1], is_sparse=self._is_sparse, is_binary=is_binary
+        )
+        self.cost = register_cost * dtype.itemsize / REGISTER_BYTES
+
+    def place(self, Z: Matrix, threads: int) -> drivers.Points:
+        """Rows in this matrix's row_format, origin and precision."""
+        rows = rows_of(Z if self._is_sparse else dense(Z))
         if self._is_sparse and not rows.is_sparse:
             rows = compressed(rows, threads)
         return points_of(rows, self._metric.power, self.dtype, self._centre, threads)
 
+    def _own_blocks(
+        self,
+        sources: Array,
+        places: Array,
+        targets: Array,
+        segments: Array,
+        out: Array,
+        direct: bool,
+        transposed: bool,
+    ) -> None:
+        """`drivers.blocks`, with our own rows on both sides."""
+        x, plan = self._points, self._plan
+        drivers.blocks(plan, x, x, sources, places, targets, segments, out, direct, transposed)
+
     def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
         places, flat = slots * out.shape[1], out.reshape(-1)
-        # Packing many targets for a few sources costs more than transposing the result.
-        swaps = len(sources) < min(self._packing_cost, len(targets))
-        streamed, packed = (targets, sources) if swaps else (sources, targets)
 
         def cover(start: int, stop: int) -> None:
-            sides = [start, stop, 0, len(packed)] if swaps else [0, len(streamed), start, stop]
-            arrays = streamed, places, packed, np.array([[*sides, 0]]), flat
-            tiles.blocks(self._plan, self._points, self._points, *arrays, not swaps, swaps)
+            segment = np.array([[0, len(sources), start, stop, 0]])
+            self._own_blocks(sources, places, targets, segment, flat, direct=True, transposed=False)
 
-        cycles = len(sources) * len(targets) * (self.cost + 0.5)
-        for_ranges(cover, len(targets), cycles, threads, self._panel_width)
+        def cover_transposed(start: int, stop: int) -> None:
+            segment = np.array([[start, stop, 0, len(sources), 0]])
+            self._own_blocks(targets, places, sources, segment, flat, direct=False, transposed=True)
+
+        # Packing many targets for a few sources costs more than transposing the result.
+        packs_sources = len(sources) < min(policy.PACKING_WEIGHT * self._packing_cost, len(targets))
+        cycles = len(sources) * len(targets) * (self.cost + policy.WRITING_COST)
+        task = cover_transposed if packs_sources else cover
+        for_ranges(task, len(targets), cycles, threads, self._panel_width)
 
     def square(self, rows: Array, out: Array, threads: int) -> None:
-        if self.cost < _MIRRORING_COST:
-            return super().square(rows, out, threads)
-        out[:, len(rows) :] = 0
-        places, flat = np.arange(len(rows)) * out.shape[1], out.reshape(-1)
+        if self.cost < policy.MIRRORING_COST:
+            super().square(rows, out, threads)
+            return
+        size = len(rows)
+        out[:, size:] = 0
+        places, flat = np.arange(size) * out.shape[1], out.reshape(-1)
 
         def cover(start: int, stop: int) -> None:
-            cuts = (_triangle_cut(at, len(rows)) for at in (start, stop))
-            segment = np.array([[0, len(rows), *cuts, 0]])
-            tiles.blocks(
-                self._plan,
-                self._points,
-                self._points,
-                rows,
-                places,
-                rows,
-                segment,
-                flat,
-                True,
-                True,
+            segment = np.array(
+                [[0, size, _triangle_cut(start, size), _triangle_cut(stop, size), 0]]
             )
+            self._own_blocks(rows, places, rows, segment, flat, direct=True, transposed=True)
 
-        return for_ranges(cover, len(rows), len(rows) ** 2 * (self.cost / 2 + 1), threads)
+        for_ranges(cover, size, size**2 * (self.cost / 2 + policy.MIRRORED_WRITING_COST), threads)
 
     def squares(self, rows: Array, offsets: Array) -> Array:
         first, last = offsets[:-1], offsets[1:]
@@ -172,42 +195,50 @@ class TiledGram(FormulaGram):
         places = offsets_of(padded(sizes).repeat(sizes))
         segments = np.array([first, last, first, last, first]).T.copy()
         out = np.zeros(places[-1], self.dtype)
-        mirrors = self.cost > _MIRRORING_COST
-        tiles.blocks(
-            self._plan, self._points, self._points, rows, places, rows, segments, out, True, mirrors
-        )
+        mirrors = self.cost > policy.MIRRORING_COST
+        self._own_blocks(rows, places, rows, segments, out, direct=True, transposed=mirrors)
         return out
 
-    def _plan_for(self, z: tiles.Points) -> tiles.Plan:
+    def _plan_for(self, z: drivers.Points) -> drivers.Plan:
         if z.is_binary or not self._plan.is_binary:
             return self._plan
-        metric = microkernels.metric_loop(self.dtype, Layout.SPARSE, self._method)
+        metric = microkernels.metric_loop(self.dtype, RowFormat.SPARSE, self._method)
         return self._plan._replace(metric=metric, is_binary=False, repairs=self._repairs)
 
     def cross(self, Z: Matrix) -> Array:
-        """The values between our rows and new ones."""
-        z, sources, count = self.place(Z, 1), self._all_rows, Z.shape[0]
-        if self.has_huge_rows or (self.has_long_rows and count <= _UNPACKED_ROWS):
+        z, count = self.place(Z, 1), Z.shape[0]
+        if self.has_huge_rows or (self.has_long_rows and count <= policy.FEW_NEW_ROWS):
             return self._cross_unpacked(z)
-        out, segment = np.empty((len(sources), count)), np.array([[0, len(sources), 0, count, 0]])
-        arrays = sources, sources * count, np.arange(count), segment, out.reshape(-1)
-        tiles.blocks(self._plan_for(z), self._points, z, *arrays, True, False)
+        sources = self._all_rows
+        out = np.empty((len(sources), count))
+        drivers.blocks(
+            self._plan_for(z),
+            self._points,
+            z,
+            sources,
+            places=sources * count,
+            targets=np.arange(count),
+            segments=np.array([[0, len(sources), 0, count, 0]]),
+            out=out.reshape(-1),
+            direct=True,
+            transposed=False,
+        )
         return out
 
-    def _cross_unpacked(self, z: tiles.Points) -> Array:
+    def _cross_unpacked(self, z: drivers.Points) -> Array:
         """By BLAS, which needs no panel."""
         with np.errstate(all="ignore"):  # Callers check the result.
             metric = self.X @ z.rows.values.reshape(len(z.norms), -1).T
-            if self._method is Method.EXPANSION:
+            if self._method is DistanceForm.EXPANSION:
                 metric = self._norms[:, None] + z.norms - 2 * metric
             return self._kernel.formula()(metric)
 
     def _add_sums(
         self,
-        x: tiles.Points,
+        x: drivers.Points,
         sources: Array,
         terms: Terms,
-        z: tiles.Points,
+        z: drivers.Points,
         targets: Array,
         near: Neighbours,
         out: Array,
@@ -218,61 +249,77 @@ class TiledGram(FormulaGram):
         plan = self._plan_for(z if x is self._points else x)
 
         def add(start: int, stop: int) -> None:
-            tiles.product(plan, x, sources, terms, z, targets[start:stop], near, out, start)
+            drivers.product(plan, x, sources, terms, z, targets[start:stop], near, out, start)
 
-        cycles = len(targets) * ((len(sources) + 16) * self.cost + len(terms.coef) / 4)
-        for_ranges(add, len(targets), cycles, threads, self._panel_width)
+        cycles_per_target = (len(sources) + policy.PACKING_SOURCES) * self.cost
+        cycles_per_target += len(terms.coef) * policy.TERM_COST
+        for_ranges(add, len(targets), len(targets) * cycles_per_target, threads, self._panel_width)
 
     def add_product(
         self, sources: Array, coef: Array, targets: Array, out: Array, threads: int
     ) -> None:
         x, near = self._points, self._neighbours
-        if near is not EVERYWHERE or min(len(sources), 4 * len(targets)) <= _GUEST_SOURCES:
+        is_large = (
+            len(sources) > policy.GATHERED_SOURCES and len(targets) > policy.GATHERING_TARGETS
+        )
+        if is_large and near is EVERYWHERE:
+            for span in spans(len(sources), policy.GATHERED_SOURCES):
+                self.add_product_from(self.X[sources[span]], coef[span], targets, out, threads)
+        else:
             self._add_sums(x, sources, Terms.single(coef), x, targets, near, out[:, None], threads)
-            return
-        # Many sources, scattered over memory, would miss the cache again for every panel.
-        for span in spans(len(sources), _GUEST_SOURCES):
-            self.add_guests(self.X[sources[span]], coef[span], targets, out, threads)
 
-    def add_guests(self, S: Matrix, coef: Array, targets: Array, out: Array, threads: int) -> None:
-        """`add_product`, for sources S from another part of the same `Frame`."""
+    def add_product_from(
+        self, S: Matrix, coef: Array, targets: Array, out: Array, threads: int
+    ) -> None:
+        """S must be from the matrix that our `Reference` describes."""
         cells = None if self._neighbours is EVERYWHERE else self._cells
-        order = cells and np.argsort(cells.cell[targets].astype(np.int16), kind="stable")
-        sums, targets = (np.zeros_like(out), targets[order]) if cells else (out, targets)
-        for span in spans(len(coef), _GUEST_SOURCES):
-            x, terms, near = self.place(S[span], 1), Terms.single(coef[span]), EVERYWHERE
-            if cells:
-                near = neighbours(cells, single_cells(x.rows), self._horizon)
-            arguments = terms.positions, terms, self._points, targets, near, sums[:, None]
-            self._add_sums(x, *arguments, threads)
-        if cells:
+        sums = out
+        if cells is not None:  # A panel skips more sources if its targets are neighbours.
+            order = np.argsort(cells.cell[targets].astype(np.int16), kind="stable")
+            sums, targets = np.zeros_like(out), targets[order]
+        for span in spans(len(coef), policy.GATHERED_SOURCES):
+            x, terms = self.place(S[span], 1), Terms.single(coef[span])
+            near = EVERYWHERE
+            if cells is not None:
+                near = neighbours(cells, single_cells(x.rows), self._cutoff)
+            z = self._points
+            self._add_sums(x, terms.positions, terms, z, targets, near, sums[:, None], threads)
+        if cells is not None:
             out[:, order] += sums
 
     @property
-    def _horizon(self) -> float:
-        return HORIZON[self.dtype.itemsize] * self._kernel.falloff
+    def _cutoff(self) -> float:
+        return CUTOFF[self.dtype.itemsize] * self._kernel.falloff
 
     @cached
     def _cells(self) -> Cells | None:
-        """The rows' cells, if most pairs of rows are beyond the kernel's horizon."""
+        """The rows' cells, if most pairs of rows are beyond the kernel's cutoff."""
         count, width = self.X.shape
-        if count < 2000 or width > MAX_WIDTH or 4 * self.largest_norm < self._horizon:
+        if count < policy.FEWEST_SPATIAL_ROWS or width > policy.MOST_SPATIAL_FEATURES:
             return None
-        sample, values = np.arange(64) * (count // 64), np.empty((64, 64), self.dtype)
-        self.square(sample, values, 1)
-        is_local = (values > math.exp(-HORIZON[self.dtype.itemsize])).mean() < 0.25
+        squared_diameter = 2**2 * self.largest_norm
+        if squared_diameter < self._cutoff:
+            return None
+        size = policy.LOCALITY_SAMPLE
+        values = np.empty((size, size), self.dtype)
+        self.square(np.arange(size) * (count // size), values, 1)
+        is_local = (values > math.exp(-CUTOFF[self.dtype.itemsize])).mean() < policy.LOCAL_SHARE
         return cells_of(self._points.rows) if is_local else None
 
     def _neighbours_of(self, targets: Cells) -> Neighbours:
         assert self._cells is not None
-        return neighbours(targets, self._cells, self._horizon)
+        return neighbours(targets, self._cells, self._cutoff)
 
     @cached
     def _neighbours(self) -> Neighbours:
         near = EVERYWHERE if self._cells is None else self._neighbours_of(self._cells)
-        return near if near.is_near.size and near.is_near.mean() < 0.7 else EVERYWHERE
+        return (
+            near
+            if near.is_near.size and near.is_near.mean() < policy.NEAR_CELL_SHARE
+            else EVERYWHERE
+        )
 
-    def preferred_order(self, rows: Array) -> Array | None:
+    def spatial_order(self, rows: Array) -> Array | None:
         near = self._neighbours
         return None if near is EVERYWHERE else np.argsort(near.source_cell[rows], kind="stable")
 
@@ -280,16 +327,16 @@ class TiledGram(FormulaGram):
     def _all_rows(self) -> Array:
         return np.arange(self.X.shape[0])
 
-    def evaluate(self, terms: Terms, z: tiles.Points, threads: int) -> Array:
+    def evaluate(self, terms: Terms, z: drivers.Points, threads: int) -> Array:
         """Sums over all our rows and their magnitudes: shape (2, sums, placed rows)."""
         out = np.zeros((2, terms.sums, len(z.norms)))
         is_dense_sum = terms.sums == 1 and len(terms.coef) == len(self._all_rows)
-        own = self._points, self._all_rows, terms
-        if not (is_dense_sum and len(z.norms) >= 1000 and self._cells):
-            self._add_sums(*own, z, np.arange(len(z.norms)), EVERYWHERE, out, threads)
+        x, sources = self._points, self._all_rows
+        if not (is_dense_sum and len(z.norms) >= policy.FEWEST_SPATIAL_PREDICTIONS and self._cells):
+            self._add_sums(x, sources, terms, z, np.arange(len(z.norms)), EVERYWHERE, out, threads)
             return out
         cells = cells_of(z.rows)
-        self._add_sums(*own, z, cells.order, self._neighbours_of(cells), out, threads)
+        self._add_sums(x, sources, terms, z, cells.order, self._neighbours_of(cells), out, threads)
         out[:, :, cells.order] = out.copy()
         return out
 
@@ -300,17 +347,17 @@ class TiledGram(FormulaGram):
         return sum_depth(self._points.rows)
 
     def caching(self, rows: Array, budget: int) -> Gram:
-        pays = self.cost > CACHING_COST and self._neighbours is EVERYWHERE
+        pays = self.cost > policy.CACHING_COST and self._neighbours is EVERYWHERE
         return CachedGram(self, rows, budget) if pays else self
 
 
-def _has_few_ones(rows: Rows) -> bool:
-    if not ((rows.values[:8] == 1).all() and (rows.values == 1).all()):
+def _has_few_ones(rows: FlatRows) -> bool:
+    if not ((rows.values[:1] == 1).all() and (rows.values == 1).all()):  # The first often tells.
         return False
-    return most_entries(rows) < 256
+    return most_entries(rows) <= policy.MOST_COUNTED_ONES
 
 
 def _triangle_cut(at: int, size: int) -> int:
     """The column that leaves the share `at / size` of a lower triangle to its left."""
     cut = size * (1 - math.sqrt(1 - at / size))
-    return size if at == size else min(size, round(cut / 64) * 64)
+    return size if at == size else min(size, round(cut / MOST_PANEL_ROWS) * MOST_PANEL_ROWS)

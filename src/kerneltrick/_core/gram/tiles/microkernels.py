@@ -5,16 +5,19 @@ Source rows stream past it, a *chunk* at a time. A tile is the chunk × panel bl
 a metric loop fills it, the kernel's formula maps it in place, and it is summed or copied out while
 it is still in the first-level cache. A panel is `PANEL_BYTES` wide or, for the last few targets,
 half of that or one register.
+
+Packing panels and holding a small tile of sums in registers follows Goto and van de Geijn, "Anatomy
+of high-performance matrix multiplication" (2008).
 """
 
 import enum
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 import kerneltrick._core.runtime.elementary  # noqa: F401
+from kerneltrick._core.gram.base import Precision
 from kerneltrick._core.gram.rounding import FEATURE_BLOCK, TERM_GROUP
 from kerneltrick._core.runtime.simd import (
     REGISTER_BYTES,
@@ -26,17 +29,20 @@ from kerneltrick._core.runtime.simd import (
     native,
     steps,
 )
+from kerneltrick._core.runtime.traced import Traced
 from kerneltrick.kernels._metrics import Metric
 
 PANEL_BYTES = min(256, 8 * REGISTER_BYTES)
+MOST_PANEL_ROWS = 64
+"""On any processor and in either precision, a panel's width divides this."""
 # Six sources by this many registers of targets use three quarters of the register file.
 _TILE_ROWS = 6
 _TILE_REGISTERS = REGISTERS // 8
 _STREAM_REGISTERS = 4
 
 
-class Method(enum.Enum):
-    """How a squared distance is computed. Any other metric says how itself."""
+class DistanceForm(enum.Enum):
+    """How a squared distance is computed. Traced other metric says how itself."""
 
     EXPANSION = enum.auto()
     """‖x‖² + ‖z‖² - 2 x·z: as cheap as a product, but it cancels when the norms are large."""
@@ -44,23 +50,27 @@ class Method(enum.Enum):
     """Σ (x - z)², for dense rows."""
 
 
-def _with_term(method: Method | Metric, total: Any, x: Any, z: Any) -> Any:
+def _with_term(method: DistanceForm | Metric, total: Traced, x: Traced, z: Traced) -> Traced:
     if isinstance(method, Metric) and method.term:
         return total + method.term(z.like(x), z)
-    return fma(z - x, z - x, total) if method is Method.DIFFERENCE else fma(z, x, total)
+    return fma(z - x, z - x, total) if method is DistanceForm.DIFFERENCE else fma(z, x, total)
 
 
-def _counts_zeros(method: Method | Metric) -> bool:
+def _counts_zeros(method: DistanceForm | Metric) -> bool:
     return isinstance(method, Metric) and method.is_distance
 
 
 def _dense(
-    method: Method | Metric, tile: Any, width: int, *arguments: Any, in_blocks: bool = False
+    method: DistanceForm | Metric,
+    tile: Traced,
+    width: int,
+    *arguments: Traced,
+    in_blocks: bool = False,
 ) -> None:
     values, _, starts, _, features, sources, count, panel, finish = arguments
     lanes = min(width, _TILE_REGISTERS * tile.lanes)
 
-    def sums_over(rows: list[Any], lane: Any, start: Any, stop: Any) -> list[Any]:
+    def sums_over(rows: list[Traced], lane: Traced, start: Traced, stop: Traced) -> list[Traced]:
         sums = [Variable(tile.constant(0, lanes)) for _ in rows]
         for k in steps(start, stop):
             z = panel.load(lane * features + k * lanes, lanes)
@@ -89,7 +99,7 @@ def _dense(
                 tile[place] = finish(total, member, lane)
 
 
-def _sparse(method: Method | Metric, tile: Any, width: int, *arguments: Any) -> None:
+def _sparse(method: DistanceForm | Metric, tile: Traced, width: int, *arguments: Traced) -> None:
     values, columns, starts, slots, _, sources, count, panel, finish = arguments
     for i in steps(0, count):
         member = sources[i]
@@ -102,7 +112,7 @@ def _sparse(method: Method | Metric, tile: Any, width: int, *arguments: Any) -> 
         tile[i * width] = finish(total.value, member, 0)
 
 
-def _binary(method: Method | Metric, tile: Any, width: int, *arguments: Any) -> None:
+def _binary(method: DistanceForm | Metric, tile: Traced, width: int, *arguments: Traced) -> None:
     _, columns, starts, slots, _, sources, count, panel, finish = arguments
     flags = panel.as_bytes()
     for i in steps(0, count):
@@ -114,12 +124,12 @@ def _binary(method: Method | Metric, tile: Any, width: int, *arguments: Any) -> 
 
 
 @inlined
-def set_flag(panel: Any, at: Any) -> None:
+def set_flag(panel: Traced, at: Traced) -> None:
     flags = panel.as_bytes()
     flags[at] = flags.constant(1, 0)
 
 
-class Layout(enum.Enum):
+class RowFormat(enum.Enum):
     DENSE = enum.member(_dense)
     WIDE = enum.member(functools.partial(_dense, in_blocks=True))
     """Dense rows of so many features that each sum is taken in blocks, to keep its error small."""
@@ -129,37 +139,43 @@ class Layout(enum.Enum):
     """Sparse rows of at most 255 ones. A panel has a byte per lane, and inner products count."""
 
 
-def strip_width(dtype: Any) -> int:
+def strip_width(dtype: Precision) -> int:
     """A dense panel is stored as strips of this many lanes, each feature by feature."""
     return _TILE_REGISTERS * REGISTER_BYTES // np.dtype(dtype).itemsize
 
 
 @functools.cache
-def metric_loop(dtype: Any, layout: Layout, method: Method | Metric) -> int:
+def metric_loop(dtype: Precision, row_format: RowFormat, method: DistanceForm | Metric) -> int:
     """The address of the function that fills a tile with metric values."""
 
-    def trace(tile: Any, width: Any, norms: Any, panel_norms: Any, *arguments: Any) -> None:
-        def finish(total: Any, member: Any, lane: Any) -> Any:
+    def trace(
+        tile: Traced, width: Traced, norms: Traced, panel_norms: Traced, *arguments: Traced
+    ) -> None:
+        def finish(total: Traced, member: Traced, lane: Traced) -> Traced:
             own = panel_norms.load(lane, total.lanes)
-            if method is Method.EXPANSION:
+            if method is DistanceForm.EXPANSION:
                 return fma(total, -2, own + norms[member])
             if isinstance(method, Metric) and method.finish:
                 return method.finish(total, own + norms[member])
-            return total + own if layout is Layout.SPARSE and _counts_zeros(method) else total
+            return (
+                total + own if row_format is RowFormat.SPARSE and _counts_zeros(method) else total
+            )
 
         full = PANEL_BYTES // tile.itemsize
         for known in cases(width, sorted({tile.lanes, full // 2, full})):
-            layout.value(method, tile, known, *arguments, finish)
+            row_format.value(method, tile, known, *arguments, finish)
 
     rows = [dtype, np.int32, np.int64, np.int32, int]
     return native(trace, [dtype, int, dtype, dtype, *rows, np.int64, int, dtype])
 
 
 @functools.cache
-def formula_loop(dtype: Any, function: Callable[..., Any], constants: Any, count: int) -> int:
+def formula_loop(
+    dtype: Precision, function: Callable[..., Traced], constants: tuple[int, ...], count: int
+) -> int:
     """The address of the function that maps a tile in place, by a formula of `count` numbers."""
 
-    def trace(tile: Any, size: Any, numbers: Any) -> None:
+    def trace(tile: Traced, size: Traced, numbers: Traced) -> None:
         lanes = _STREAM_REGISTERS * tile.lanes
         parameters = [*constants, *(numbers[i] for i in range(count))]
         for at in steps(0, size, lanes):
@@ -170,16 +186,16 @@ def formula_loop(dtype: Any, function: Callable[..., Any], constants: Any, count
 
 @inlined
 def add_terms(
-    tile: Any,
-    width: Any,
-    origin: Any,
-    positions: Any,
-    coef: Any,
-    first: Any,
-    last: Any,
-    sums: Any,
-    magnitudes: Any,
-    at: Any,
+    tile: Traced,
+    width: Traced,
+    origin: Traced,
+    positions: Traced,
+    coef: Traced,
+    first: Traced,
+    last: Traced,
+    sums: Traced,
+    magnitudes: Traced,
+    at: Traced,
 ) -> None:
     """Add terms `first:last`, whose positions count from the tile's `origin`, to float64 totals.
 

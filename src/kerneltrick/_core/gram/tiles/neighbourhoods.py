@@ -1,23 +1,21 @@
 """Which rows are close enough to matter, for a kernel that fades with distance.
 
-Rows are split into *cells* by a k-d tree. Two cells are neighbours unless their bounding boxes are
-so far apart that every kernel value between them is below rounding.
+Rows are split into *cells* by a k-d tree (Bentley, 1975). Two cells are neighbours unless their
+bounding boxes are so far apart that every kernel value between them is below rounding.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from kerneltrick._core.gram.rows import Rows
+from kerneltrick._core import policy
+from kerneltrick._core.gram.rows import FlatRows
 from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.runtime.jit import helper, jit
 from kerneltrick._core.runtime.vectors import fill
 
-MAX_WIDTH = 256
-"""With more features than this, boxes overlap however the rows are split."""
-_CELL_ROWS = 128
-_MOST_CELLS = 1024
-_SAMPLE = 48
+_SPARE_CELLS = 4
+"""Splits are uneven, so there is room for so many times the cells that even ones would make."""
 
 
 class Cells(NamedTuple):
@@ -30,7 +28,7 @@ class Cells(NamedTuple):
 
 
 @helper
-def _expand(rows: Rows, row: int, out: Array) -> None:
+def _expand(rows: FlatRows, row: int, out: Array) -> None:
     fill(out, 0, 0.0, rows.width)
     first = rows.starts[row]
     for entry in range(first, rows.starts[row + 1]):
@@ -38,7 +36,7 @@ def _expand(rows: Rows, row: int, out: Array) -> None:
 
 
 @helper
-def _entry(rows: Rows, row: int, column: int) -> float:
+def _entry(rows: FlatRows, row: int, column: int) -> float:
     if not rows.is_sparse:
         return rows.values[rows.starts[row] + column]
     value = 0.0
@@ -48,11 +46,11 @@ def _entry(rows: Rows, row: int, column: int) -> float:
 
 
 @helper
-def _split(rows: Rows, members: Array, work: Array) -> int:
+def _split(rows: FlatRows, members: Array, work: Array) -> int:
     """Partition at the mean of the column that varies most; return the size of the first part."""
     x, total, squares = work[0], work[1], work[2]
     fill(work, 0, 0.0, work.size)
-    sample = members[:: 1 + len(members) // _SAMPLE]
+    sample = members[:: 1 + len(members) // policy.SPLITTING_SAMPLE]
     for row in sample:
         _expand(rows, row, x)
         for j in range(rows.width):
@@ -60,7 +58,8 @@ def _split(rows: Rows, members: Array, work: Array) -> int:
             squares[j] += x[j] ** 2 / len(sample)
     column = 0
     for j in range(rows.width):
-        column = j if squares[j] - total[j] ** 2 > squares[column] - total[column] ** 2 else column
+        if squares[j] - total[j] ** 2 > squares[column] - total[column] ** 2:
+            column = j
     count = 0
     for k in range(len(members)):
         row = members[k]
@@ -70,29 +69,33 @@ def _split(rows: Rows, members: Array, work: Array) -> int:
 
 
 @jit
-def _partition(rows: Rows, size: int, cells: Cells) -> int:
+def _partition(rows: FlatRows, size: int, cells: Cells) -> int:
     order, cell, low, high = cells
     work, ends = np.empty((3, rows.width)), np.empty(len(order) + 1, np.int64)
     start = depth = count = 0
-    ends[0], x = len(order), work[0]
+    ends[0] = len(order)
+    x = work[0]
     while start < len(order):
         members = order[start : ends[depth]]
         if len(members) > size and count + depth + 1 < len(low):
-            ends[depth + 1], depth = start + _split(rows, members, work), depth + 1
+            ends[depth + 1] = start + _split(rows, members, work)
+            depth += 1
             continue
         for row in members:
             cell[row] = count
             _expand(rows, row, x)
             for j in range(rows.width):
                 low[count, j], high[count, j] = min(low[count, j], x[j]), max(high[count, j], x[j])
-        start, depth, count = ends[depth], depth - 1, count + 1
+        start = ends[depth]
+        depth -= 1
+        count += 1
     return count
 
 
-def cells_of(rows: Rows) -> Cells:
+def cells_of(rows: FlatRows) -> Cells:
     count = len(rows.starts) - 1
-    size = max(_CELL_ROWS, count // _MOST_CELLS)
-    shape = 4 * count // size + 1, rows.width
+    size = max(policy.CELL_ROWS, count // policy.MOST_CELLS)
+    shape = _SPARE_CELLS * count // size + 1, rows.width
     cells = Cells(
         np.arange(count), np.empty(count, np.int64), np.full(shape, np.inf), np.full(shape, -np.inf)
     )
@@ -101,15 +104,16 @@ def cells_of(rows: Rows) -> Cells:
 
 
 @jit
-def _expand_all(rows: Rows, out: Array) -> None:
+def _expand_all(rows: FlatRows, out: Array) -> None:
     for row in range(len(out)):
         _expand(rows, row, out[row])
 
 
-def single_cells(rows: Rows) -> Cells:
+def single_cells(rows: FlatRows) -> Cells:
     """Each row as a cell of its own."""
     order = np.arange(len(rows.starts) - 1)
-    _expand_all(rows, points := np.empty((len(order), rows.width)))
+    points = np.empty((len(order), rows.width))
+    _expand_all(rows, points)
     return Cells(order, order, points, points)
 
 
@@ -152,7 +156,8 @@ def nearby(
     near: Neighbours, members: Array, sources: Array, coef: Array, kept: Array, kept_coef: Array
 ) -> int:
     """Copy to `kept` the sources near any of the targets `members`, and return their count."""
-    is_near, last, count = np.empty(near.is_near.shape[1], np.uint8), -1, 0
+    last, count = -1, 0
+    is_near = np.empty(near.is_near.shape[1], np.uint8)
     fill(is_near, 0, 0, len(is_near))
     for member in members:
         if near.target_cell[member] != last:

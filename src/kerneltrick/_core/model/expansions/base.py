@@ -1,15 +1,11 @@
 """What every way of evaluating a model's sums has in common."""
 
 from abc import ABC, abstractmethod
-from typing import Any
 
 import numpy as np
 
-from kerneltrick._core.runtime.arrays import Array, Matrix
-
-PANEL_ROWS = 64
-_BLOCK_ENTRIES = 2**19
-"""Features and sums held at a time by each thread."""
+from kerneltrick._core import policy
+from kerneltrick._core.runtime.arrays import Array, Data, Matrix
 
 
 def rows_at(Z: Matrix, rows: slice | Array) -> Matrix:
@@ -26,11 +22,11 @@ class Expansion(ABC):
     is_thread_safe = True
 
     @abstractmethod
-    def sums(self, Z: Any, rows: slice | Array) -> Array:
+    def sums(self, Z: Data, rows: slice | Array) -> Array:
         """The sums at some rows of Z, in float64: shape (sums, rows)."""
 
 
 def rows_per_block(entries: float) -> int:
     """For rows that each take so many numbers. A few times the usual memory may fill a panel."""
-    usual = _BLOCK_ENTRIES / entries
-    return int(max(1, usual, min(PANEL_ROWS, 4 * usual)))
+    usual = policy.PREDICTED_ENTRIES / entries
+    return int(max(1, usual, min(policy.PREDICTED_PANEL, policy.PREDICTED_OVERDRAFT * usual)))

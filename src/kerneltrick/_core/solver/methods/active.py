@@ -10,9 +10,6 @@ from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.solver.methods.selection import Selection, bucket_count, choose, select
 from kerneltrick._core.solver.problem import Variables
 
-_REMOTE_VARIABLES = 4096
-"""Fewer than this are often all in one working set, so their gradients may as well stay here."""
-
 
 class Active(NamedTuple):
     variables: Variables
@@ -30,49 +27,51 @@ class Active(NamedTuple):
 
 class ActiveSet:
     def __init__(self, gram: Gram, active: Active, threads: int) -> None:
-        self._gram, self._active, self._threads = gram, active, threads
+        self._gram, self.active, self._threads = gram, active, threads
         self.magnitude = 0.0
         """The largest among the variables of the last move, as of the last selection."""
 
     def select(
-        self, previous: Array, fresh: int, kept: int, levels: Array, asked: Array
+        self, preferred: Array, most_new: int, most_kept: int, biases: Array, asked: Array
     ) -> Selection:
         """After this, `sums[0]` is current at least for the variables chosen or `asked` for."""
-        variables, point, _, sums = self._active
-        return select(variables, point, sums[0], previous, fresh, kept, levels)
+        variables, point, _, sums = self.active
+        return select(variables, point, sums[0], preferred, most_new, most_kept, biases)
 
     def move(self, chosen: Array, change: Array) -> None:
         """Follow a change that β has already had."""
-        _, point, targets, sums = self._active
-        self._gram.add_product(*self._active.moves(chosen, change), targets, sums, self._threads)
+        _, point, targets, sums = self.active
+        sources, coef = self.active.moves(chosen, change)
+        self._gram.add_product(sources, coef, targets, sums, self._threads)
         self.magnitude = sums[1, point[chosen]].max()
 
     def gather(self) -> None:
         """Make all of `sums` current."""
 
 
-class Survey(NamedTuple):
+class GradientReport(NamedTuple):
     """All that a selection needs to know of gradients that are kept elsewhere."""
 
-    nominees: Array
-    """As `selection.nominate` gives them."""
+    candidates: Array
+    """As `selection.find_candidates` gives them."""
     free: Array
     values: Array
-    """Kβ at the flattened nominees, the free variables, and those asked for."""
-    restless: int
+    """Kβ at the flattened candidates, the free variables, and those asked for."""
+    n_moving: int
+    """The variables that are free or violate."""
     magnitude: float
 
 
 class RemoteActiveSet(ActiveSet, ABC):
     """A move is sent along with the next request, so that a round takes one exchange."""
 
-    _STILL = np.empty(0, np.int64), np.empty(0)
-    _pending = _STILL
+    _NO_MOVE = np.empty(0, np.int64), np.empty(0)
+    _pending: tuple[Array, Array] = _NO_MOVE
 
     @abstractmethod
-    def _survey(
-        self, chosen: Array, change: Array, buckets: int, levels: Array, asked: Array
-    ) -> Survey:
+    def _report(
+        self, chosen: Array, change: Array, buckets: int, biases: Array, asked: Array
+    ) -> GradientReport:
         """Make the move, and report."""
 
     @abstractmethod
@@ -83,34 +82,35 @@ class RemoteActiveSet(ActiveSet, ABC):
         self._pending = chosen, change
 
     def select(
-        self, previous: Array, fresh: int, kept: int, levels: Array, asked: Array
+        self, preferred: Array, most_new: int, most_kept: int, biases: Array, asked: Array
     ) -> Selection:
-        survey = self._survey(*self._pending, bucket_count(fresh, len(levels)), levels, asked)
-        self._pending, self.magnitude = self._STILL, survey.magnitude
-        variables, point, _, sums = self._active
-        known = np.concatenate([survey.nominees.ravel(), survey.free, asked])
-        known, values = known[known >= 0], survey.values[known >= 0]
+        report = self._report(*self._pending, bucket_count(most_new, len(biases)), biases, asked)
+        self._pending = self._NO_MOVE
+        self.magnitude = report.magnitude
+
+        variables, point, _, sums = self.active
+        known = np.concatenate([report.candidates.ravel(), report.free, asked])
+        known, values = known[known >= 0], report.values[known >= 0]
+        sums[0, point[known]] = values
         g = np.empty(len(point))
-        sums[0, point[known]], g[known] = values, variables.linear[known] - values
-        chosen = np.empty(survey.nominees.size + kept, np.int64)
-        arrays = survey.nominees, survey.free, previous
-        count, violation = choose(variables, g, *arrays, kept, levels, chosen)
-        return chosen[:count], violation, len(survey.free), survey.restless - len(survey.free)
+        g[known] = variables.linear[known] - values
+        chosen = np.empty(report.candidates.size + most_kept, np.int64)
+        count, violation = choose(
+            variables, g, report.candidates, report.free, preferred, most_kept, biases, chosen
+        )
+        n_free = len(report.free)
+        return Selection(chosen[:count], violation, n_free, report.n_moving - n_free)
 
     def gather(self) -> None:
-        self._active.sums[:], self._pending = self._collect(*self._pending), self._STILL
+        self.active.sums[:] = self._collect(*self._pending)
+        self._pending = self._NO_MOVE
 
 
 class RemoteGram(Gram):
     """A Gram matrix whose rows, and so its products, are on a device or a cluster."""
 
+    is_remote = True
     is_thread_safe = False
 
     @abstractmethod
     def active_set(self, active: Active) -> RemoteActiveSet: ...
-
-
-def active_set(gram: Gram, active: Active, threads: int) -> ActiveSet:
-    if isinstance(gram, RemoteGram) and len(active.point) >= _REMOTE_VARIABLES:
-        return gram.active_set(active)
-    return ActiveSet(gram, active, threads)

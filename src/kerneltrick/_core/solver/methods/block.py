@@ -1,24 +1,31 @@
 """Solving for the variables of one Gram block: SMO, and Newton's method when that pays."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from kerneltrick._core import policy
 from kerneltrick._core.gram.base import BLOCK_PADDING
 from kerneltrick._core.gram.rounding import SECOND_ORDER, UNIT, ErrorBound
 from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.runtime.jit import helper, jit
 from kerneltrick._core.runtime.vectors import add_scaled, fill
-from kerneltrick._core.solver.methods.newton import MAX_FREE, newton
+from kerneltrick._core.solver.methods.newton import newton
 from kerneltrick._core.solver.methods.smo import smo
 from kerneltrick._core.solver.optimality import NOISE, assess
 from kerneltrick._core.solver.problem import Problems, Solutions, Variables
 
-_CALL_BUDGET = 1.5e8
-"""Cycles after which a block is handed back unfinished, so that Ctrl-C and limits are seen."""
-_POLISHED_FREE = 64
-"""A small problem with no more free variables than this is solved to rounding level."""
 _UNIT = UNIT[8]
+_WHOLE_BLOCK, _NEWTON = int(policy.Method.WHOLE_BLOCK), int(policy.Method.NEWTON)
+_COEFFICIENT_ROUNDINGS = 4
+"""For the coefficients themselves, and for g = p - Kβ."""
+_CHOLESKY_DIVISOR = 6
+"""Factorising n variables takes n³ multiplications over this."""
+
+
+class NewtonPlan(NamedTuple):
+    goes_first: bool
+    """Whether SMO is known to crawl. It would then only spread β over more free variables."""
 
 
 @helper
@@ -37,35 +44,47 @@ def _optimise(
     variables: Variables,
     tol: float,
     limit: int,
-    is_stiff: bool | None,
-) -> int:
-    """Move β until the violation is below `tol` or the budget is spent; return the steps.
+    plan: NewtonPlan | None,
+) -> tuple[int, int]:
+    """Move β until the violation is below `tol`, or it is time to let Python see Ctrl-C.
 
-    Newton's method gets a turn whenever SMO has spent as much as a factorisation costs, or at once
-    if the problem `is_stiff`: SMO would only spread β over more free variables. None is for a
-    float32 block, which is too coarse to factorise.
+    SMO takes turns that double in length. Given a `plan`, Newton's method gets one whenever SMO has
+    spent as much as a factorisation costs. Return all steps, and those that were Newton's.
     """
     slots = np.empty(len(g), np.int64)
     for v in range(len(g)):
         slots[v] = v
-    step_cost = size * K.itemsize / 5 + 150
-    taken, refused, spent, turn = 0, 0, 0.0, 2 * size + 100
-    if is_stiff is not None and is_stiff:
-        turn = 4
-    while spent < _CALL_BUDGET:
+    step_cycles = size * K.itemsize / policy.STEP_BYTES_PER_CYCLE + policy.STEP_OVERHEAD_CYCLES
+    turn = policy.FIRST_TURN_STEPS * size + policy.FIRST_TURN_EXTRA
+    if plan is not None:  # noqa: SIM102  # Numba compiles a test for None away only if it is alone.
+        if plan.goes_first:
+            turn = policy.TOKEN_TURN
+    taken = newton_steps = 0
+    refused = 0  # The size of factor that was last found too small.
+    cycles = 0.0
+    while cycles < policy.LONGEST_BLOCK_CYCLES:
         steps = smo(K, size, slots, g, variables, tol, min(turn, limit - taken))
-        taken, spent = taken + steps, spent + steps * step_cost
+        taken += steps
+        cycles += steps * step_cycles
         if steps < turn:
             break
-        if is_stiff is not None:
-            most = MAX_FREE - 1 if is_stiff else min(MAX_FREE - 1, int(np.cbrt(6 * spent)))
+        if plan is not None:
+            most = policy.MOST_FACTORED - 1
+            if not plan.goes_first:
+                most = min(most, int(np.cbrt(_CHOLESKY_DIVISOR * cycles)))
             if most > 2 * refused or most >= _free_count(variables) > refused:
-                is_cheap = is_stiff or most >= size
-                budget = 2 * (_CALL_BUDGET if is_cheap else min(4 * spent, _CALL_BUDGET))
-                steps, work = newton(K, size, g, variables, tol, limit - taken, most, budget)
-                taken, spent, refused = taken + steps, spent + work / 2, 0 if steps else most
-        turn = min(2 * turn, int(_CALL_BUDGET / 3 / step_cost))
-    return taken
+                budget = policy.LONGEST_BLOCK_CYCLES
+                if not plan.goes_first and most < size:
+                    budget = min(policy.NEWTON_EFFORT * cycles, budget)
+                # A cycle does two multiplications.
+                steps, work = newton(K, size, g, variables, tol, limit - taken, most, 2 * budget)
+                taken += steps
+                newton_steps += steps
+                cycles += work / 2
+                refused = 0 if steps else most
+        longest_turn = policy.LONGEST_BLOCK_CYCLES / policy.FEWEST_TURNS / step_cycles
+        turn = min(2 * turn, int(longest_turn))
+    return taken, newton_steps
 
 
 @jit
@@ -77,9 +96,9 @@ def improve(
     values: Array,
     tol: float,
     limit: int,
-    is_stiff: bool | None,
-) -> int:
-    """Optimise the `chosen` variables, with block K and Kβ `values[point]`; return the steps."""
+    plan: NewtonPlan | None,
+) -> tuple[int, int]:
+    """Optimise the `chosen` variables, with block K and Kβ `values[point]`, as `_optimise` does."""
     n = len(chosen)
     _, linear, lower, upper, group, beta = variables
     g = np.empty(n)
@@ -87,9 +106,10 @@ def improve(
     for k in range(n):
         v = chosen[k]
         g[k] = linear[v] - values[point[v]]
-        part.lower[k], part.upper[k], part.group[k] = lower[v], upper[v], group[v]
+        part.lower[k], part.upper[k] = lower[v], upper[v]
+        part.group[k] = group[v]
         part.beta[k] = beta[v]
-    steps = _optimise(K, len(K) // n, g, part, tol, limit, is_stiff)
+    steps = _optimise(K, len(K) // n, g, part, tol, limit, plan)
     for k in range(n):
         beta[chosen[k]] = part.beta[k]
     return steps
@@ -116,12 +136,13 @@ def _refresh(K: Array, size: int, variables: Variables, values: Array, g: Array)
 
 
 @helper
-def _doubt(beta: Array, lengths: Array, bound: ErrorBound, magnitude: float) -> float:
+def _error_bound(beta: Array, lengths: Array, bound: ErrorBound, magnitude: float) -> float:
     """The most that rounding in K and in `_refresh` can take from a violation."""
     mass = longest = 0.0
-    depth = 4  # For the coefficients themselves, and for g = p - Kβ.
+    depth = _COEFFICIENT_ROUNDINGS
     for v in range(len(beta)):
-        mass, longest = mass + abs(beta[v]) * lengths[v], max(longest, lengths[v])
+        mass += abs(beta[v]) * lengths[v]
+        longest = max(longest, lengths[v])
         depth += beta[v] != 0
     relative = bound.relative + SECOND_ORDER * depth * _UNIT
     return 2 * (relative * magnitude + bound.absolute * longest * mass)
@@ -145,29 +166,38 @@ def solve_whole(
     reached: one that uses up its budget ends the call.
     """
     rows, linear, lower, upper, group, _ = problems.variables
+    plan = NewtonPlan(goes_first=False)
     at = 0
     for index in range(first, last):
         a, b = problems.offsets[index], problems.offsets[index + 1]
         size = -(-(b - a) // BLOCK_PADDING) * BLOCK_PADDING
-        K, values, g = blocks[at : at + (b - a) * size], out.values[a:b], np.empty(b - a)
+        K = blocks[at : at + (b - a) * size]
         at += len(K)
+        values, g = out.values[a:b], np.empty(b - a)
         part = Variables(rows[a:b], linear[a:b], lower[a:b], upper[a:b], group[a:b], out.beta[a:b])
+        goal = policy.TIGHTENING * tol[index]
+
         noise = _refresh(K, size, part, values, g)
-        steps = _optimise(K, size, g, part, max(0.9 * tol[index], noise), limit, False)
+        steps, newton_steps = _optimise(K, size, g, part, max(goal, noise), limit, plan)
         noise = _refresh(K, size, part, values, g)
         free = _free_count(part)
-        if steps < limit and free <= _POLISHED_FREE:
-            budget = 2e4 + 24 * free * (free + size)
-            steps += newton(K, size, g, part, noise / 4, limit - steps, free + 1, budget)[0]
+        if steps < limit and free <= policy.POLISHED_FREE:
+            budget = policy.POLISHING_OVERHEAD + policy.POLISHING_PASSES * free * (free + size)
+            finest = noise / policy.NOISE_MULTIPLE
+            steps += newton(K, size, g, part, finest, limit - steps, free + 1, budget)[0]
             noise = _refresh(K, size, part, values, g)
-            steps += _optimise(
-                K, size, g, part, max(0.9 * tol[index], noise), min(size, limit - steps), False
-            )
+            # If that ran out of budget, it may have left the violation above the goal.
+            steps_left = min(size, limit - steps)
+            steps += _optimise(K, size, g, part, max(goal, noise), steps_left, plan)[0]
             noise = _refresh(K, size, part, values, g)
+
         assess(values, part, out.outcomes, index)
-        outcome: Any = out.outcomes[index]
-        outcome.steps, outcome.noise, outcome.kernel_values = steps, noise, (b - a) ** 2
-        outcome.doubt = _doubt(part.beta, lengths[a:b], bound, noise / NOISE)
-        if steps * size > _CALL_BUDGET / 20:
+        outcome = out.outcomes[index]
+        outcome.methods = _WHOLE_BLOCK | (_NEWTON if newton_steps else 0)
+        outcome.steps = steps
+        outcome.kernel_values = (b - a) ** 2
+        outcome.noise = noise
+        outcome.error_bound = _error_bound(part.beta, lengths[a:b], bound, noise / NOISE)
+        if steps * size > policy.LONGEST_BLOCK_CYCLES / policy.BLOCK_VALUE_CYCLES:
             return index + 1
     return last

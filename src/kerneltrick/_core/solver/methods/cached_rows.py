@@ -1,41 +1,27 @@
 """Descent for problems whose support vectors' kernel rows are worth keeping, and fit in the cache.
 
-SMO runs on all variables' gradients at once, moving only those whose rows are stored. Each round
-stores the rows of a few more violators, so that few are computed that the solution does not need.
+This is close to LIBSVM's own method: SMO runs on all variables' gradients at once. But it moves
+only those whose rows are cached, and each round computes a few more violators' rows as one block.
 """
 
 import numpy as np
 
-from kerneltrick._core.gram.base import Gram
+from kerneltrick._core import policy
 from kerneltrick._core.gram.cache import CachedGram
+from kerneltrick._core.policy import Method
 from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.runtime.jit import jit
 from kerneltrick._core.runtime.threads import stop_if_cancelled
-from kerneltrick._core.solver.methods.active import RemoteGram
-from kerneltrick._core.solver.methods.pacing import is_solved_whole
 from kerneltrick._core.solver.methods.selection import select
-from kerneltrick._core.solver.methods.smo import MAX_BLOCK, smo
+from kerneltrick._core.solver.methods.smo import smo
 from kerneltrick._core.solver.problem import Variables
-from kerneltrick._core.solver.state import Descent, Ending
+from kerneltrick._core.solver.state import Descent, Ending, SolverState
 
-_STEPS_PER_ROW = 8
-_ROUND_VALUES = 10**8
-"""Gradient entries updated in one round, which keeps it short."""
-
-
-def suits_resident(points: int, variables: int, gram: Gram) -> bool:
-    """Whether rows cost enough to keep. The longer they are, the more each step costs too."""
-    if isinstance(gram, RemoteGram):
-        return False
-    if points != variables or points > MAX_BLOCK or is_solved_whole(points, gram.cost):
-        return False
-    if gram.has_cheap_products and points > 5000 and gram.cost < 100:
-        return False
-    return gram.cost > (2.5 if points < 6000 else 6)
+_NO_VARIABLES = np.empty(0, np.int64)
 
 
 @jit
-def _round(
+def _run_smo(
     store: Array,
     width: int,
     slots: Array,
@@ -53,43 +39,58 @@ def _round(
     return steps
 
 
-class ResidentDescent(Descent):
+class CachedRowsDescent(Descent):
+    """`cache` is the state's working matrix, and has one row for each variable."""
+
+    def __init__(self, state: SolverState, cache: CachedGram) -> None:
+        super().__init__(state)
+        state.methods |= Method.CACHED_ROWS
+        self._cache = cache
+
     def begin(self) -> Ending:
-        self.search.gradient.wake(self.search.coef())
+        self.state.gradient.update(self.state.coef())
         return self.resume(np.inf)
 
     def resume(self, violation: float) -> Ending:
-        search, gradient, variables = self.search, self.search.gradient, self.search.variables
-        cache = gradient.working
-        assert isinstance(cache, CachedGram)
-        start, values, first_step = search.coef(), gradient.values.copy(), search.steps
-        store, width, none = cache.store.reshape(-1), cache.store.shape[1], np.empty(0, np.int64)
+        state, gradient = self.state, self.state.gradient
+        start = state.coef()
+        ending = self._run_rounds(gradient.values.copy())
+        # SMO's own gradient has no bound on its error; one product on the net change does.
+        gradient.mark_stale(np.arange(len(start)), start)
+        gradient.update(state.coef())
+        return ending
+
+    def _run_rounds(self, values: Array) -> Ending:
+        """Move β, and `values` = Kβ with it."""
+        state, gradient, cache = self.state, self.state.gradient, self._cache
+        variables, first_step = state.variables, state.steps
+        store, width = cache.store.reshape(-1), cache.store.shape[1]
         while True:
             stop_if_cancelled()
-            fresh = min(1024, max(64, cache.filled * 3 // 5))
-            chosen, violation, *_ = select(
-                variables, search.point, values, none, fresh, 0, search.levels
+            growth = int(cache.filled * policy.CACHE_GROWTH)
+            most_new = min(policy.MOST_VIOLATORS, max(policy.FEWEST_VIOLATORS, growth))
+            selection = select(
+                variables, state.point, values, _NO_VARIABLES, most_new, 0, state.biases
             )
-            ending, goal = search.judge(violation, 0, 0)
+            chosen, violation = selection.chosen, selection.violation
+            ending, goal = state.judge(violation)
             if ending:
-                break
+                return ending
+
             missing = chosen[cache.slot_of[chosen] < 0]
-            # A problem that takes many steps per row is better off with working sets and Newton.
-            spare = _STEPS_PER_ROW * (cache.filled + len(missing) + 100) - (
-                search.steps - first_step
-            )
-            if spare <= 0 or (len(missing) and not cache.append(missing, gradient.threads)):
-                ending = Ending.OUTGROWN
-                break
-            tol = max(goal, violation / 5 * (len(missing) > 0))
-            limit = min(spare, _ROUND_VALUES // width, search.steps_left)
-            steps = _round(store, width, cache.slot_of, variables, values, tol, limit)
-            search.steps += steps
-            gradient.kernel_values += len(missing) * len(values)
+            rows = cache.filled + len(missing) + policy.SPARE_CACHED_ROWS
+            steps_left = policy.STEPS_PER_CACHED_ROW * rows - (state.steps - first_step)
+            if steps_left <= 0 or not cache.has_room_for(len(missing)):
+                return Ending.NEEDS_WORKING_SETS
+            tol = goal
+            if len(missing):
+                cache.append(missing, gradient.threads)
+                gradient.kernel_values += len(missing) * len(values)
+                tol = max(goal, violation / policy.CACHED_ROUND_DIVISOR)
+
+            limit = min(steps_left, policy.LONGEST_CACHED_ROUND // width, state.steps_left)
+            steps = _run_smo(store, width, cache.slot_of, variables, values, tol, limit)
+            state.steps += steps
             if not steps:
-                ending = Ending.DONE if violation < 2 * goal else Ending.OUTGROWN
-                break
-        # SMO's own gradient has no bound on its error; one product on the net change does.
-        gradient.put_to_sleep(np.arange(len(values)), start)
-        gradient.wake(search.coef())
-        return ending
+                is_near = violation < policy.NEAR_GOAL * goal
+                return Ending.DONE if is_near else Ending.NEEDS_WORKING_SETS

@@ -3,23 +3,39 @@
 It keeps the Cholesky factor RᵀR of the free variables' block, which a variable joins or leaves in
 quadratic time. The block is shifted by a constant within each group, which the equality constraints
 cancel, and by a ridge at rounding level; along a flat direction, a step then runs to a bound.
-"""
 
-from typing import Any
+The method is that of Scheinberg, "An efficient implementation of an active set method for SVMs"
+(2006). A variable leaves the factor by Givens rotations.
+"""
 
 import numpy as np
 
+from kerneltrick._core import policy
 from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.runtime.jit import helper
 from kerneltrick._core.runtime.simd import fma, inlined
+from kerneltrick._core.runtime.traced import Traced
 from kerneltrick._core.runtime.vectors import add_scaled, copy, dot, fill, strides
 from kerneltrick._core.solver.problem import Variables
 
-MAX_FREE = 1200
+_INDEFINITE = 1e-7
+"""A pivot that is negative by more than this share of its diagonal is not due to rounding."""
+_INDEPENDENT = 1e4
+"""A pivot must be so many ridges for its variable to count as independent of the others."""
+_LEVEL_DIVISOR, _MOST_REFINEMENTS = 8, 2
+"""The factor's variables are done once within this fraction of `tol`, or after so many steps."""
+_FLAT_STRETCH = 1000
+"""How much further than Newton's step a direction without curvature is followed."""
+_ALMOST = 1e-13
+"""A move that misses a bound by less than this share of itself reaches it."""
+_SWAMPED = 1e3
+"""Once the ridge's share of a step is so many times g, nothing is left of g but rounding."""
 
 
 @inlined
-def _rotate(R: Any, at: Any, x: Any, x_at: Any, cosine: Any, sine: Any, count: Any) -> None:
+def _rotate(
+    R: Traced, at: Traced, x: Traced, x_at: Traced, cosine: Traced, sine: Traced, count: Traced
+) -> None:
     for k, lanes in strides(count, R.lanes):
         row, other = R.load(at + k, lanes), x.load(x_at + k, lanes)
         R[at + k] = fma(row, cosine, other * sine)
@@ -98,20 +114,21 @@ def _balance(d: Array, m: int, groups: Array, R: Array) -> None:
         for k in range(m):
             if groups[k] == c:
                 total += d[k]
-                softest = k if softest < 0 or R[k, k] < R[softest, softest] else softest
+                if softest < 0 or R[k, k] < R[softest, softest]:
+                    softest = k
         if softest >= 0:
             d[softest] -= total
 
 
 @helper
 def _worst_outsider(
-    g: Array, variables: Variables, inside: Array, levels: tuple[float, float], tol: float
+    g: Array, variables: Variables, inside: Array, biases: tuple[float, float], tol: float
 ) -> int:
     """The variable outside the factor that most wants to move, by more than `tol`, or -1."""
     _, _, lower, upper, group, beta = variables
     worst = -1
     for v in range(len(g)):
-        excess = g[v] - levels[group[v]]
+        excess = g[v] - biases[group[v]]
         can_move = beta[v] < upper[v] if excess > 0 else beta[v] > lower[v]
         if abs(excess) > tol and can_move and not inside[v]:
             worst, tol = v, abs(excess)
@@ -136,25 +153,26 @@ def newton(
     """
     _, _, lower, upper, group, beta = variables
     n = len(beta)
-    members, groups, inside = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, np.int64)
-    waiting, free, shift, scale = np.empty(n, np.int64), 0, 0.0, 0.0
+    # The factor has `m` variables: these `members`, of these `groups`.
+    members, groups = np.empty(n, np.int64), np.empty(n, np.int64)
+    inside = np.empty(n, np.int64)  # For each variable, whether it is a member.
+    waiting, free = np.empty(n, np.int64), 0  # The free variables that have yet to join.
+    shift = scale = 0.0
     for v in range(n):
-        inside[v], scale = 0, max(scale, abs(g[v]))
+        inside[v] = 0
+        scale = max(scale, abs(g[v]))
         if lower[v] < beta[v] < upper[v]:
-            waiting[free], free = v, free + 1
+            waiting[free] = v
+            free += 1
             shift += np.log(abs(K[v * size + v]) or 1.0)
     if not free:
         return 0, 0.0
-    capacity, shift = min(n, MAX_FREE, 2 * min(free, most) + 64), np.exp(shift / free)
+    shift = np.exp(shift / free)  # The geometric mean of the free variables' diagonal.
+    capacity = min(n, policy.MOST_FACTORED, 2 * min(free, most) + policy.SPARE_FACTORED)
     ridge = 2 * np.finfo(np.float64).eps * np.sqrt(n)
     R = np.empty((capacity | 1, capacity | 1))  # An odd width spreads a column over the cache.
-    d, slope, first, second, change = (
-        np.empty(n),
-        np.empty(n),
-        np.empty(n),
-        np.empty(n),
-        np.empty(n),
-    )
+    d, slope, change = np.empty(n), np.empty(n), np.empty(n)
+    first, second = np.empty(n), np.empty(n)  # Room for each group's constraint.
 
     m = taken = refinements = 0
     spent, is_building = 0.0, True
@@ -167,29 +185,32 @@ def newton(
                 d[k] = K[v * size + members[k]] + shift * (groups[k] == groups[m])
             _solve_lower(R, m, d)
             diagonal = K[v * size + v] + shift
-            pivot, least = diagonal - dot(d, 0, d, 0, m), ridge * abs(diagonal)
-            spent += m * m / 2 + 4 * n * (not is_building)
-            if pivot < -1e-7 * abs(diagonal) or (is_building and m >= most):
+            pivot = diagonal - dot(d, 0, d, 0, m)
+            least = ridge * abs(diagonal)
+            spent += m * m / 2 + (0 if is_building else policy.NEWTON_ENTRY_PASSES * n)
+            if pivot < -_INDEFINITE * abs(diagonal) or (is_building and m >= most):
                 return taken, spent
             # A free variable that the others can stand in for waits until it wants to move.
-            if not is_building or pivot > 1e4 * least:
+            if not is_building or pivot > _INDEPENDENT * least:
                 d[m] = np.sqrt(max(pivot, 0.0) + least)
                 for k in range(m + 1):
                     R[k, m] = d[k]
-                inside[v], m = 1, m + 1
+                inside[v] = 1
+                m += 1
         is_building = False
 
         spread = 0.0
         for k in range(m):
             slope[k] = g[members[k]]
-        levels = _centre(slope, m, groups)
+        biases = _centre(slope, m, groups)
         for k in range(m):
             spread = max(spread, abs(slope[k]))
-        if spread <= tol / 8 or refinements >= 2:
-            v = _worst_outsider(g, variables, inside, levels, max(tol / 2, 2 * spread))
+        if spread <= tol / _LEVEL_DIVISOR or refinements >= _MOST_REFINEMENTS:
+            v = _worst_outsider(g, variables, inside, biases, max(tol / 2, 2 * spread))
             if v < 0 or m == capacity:
                 break
-            waiting[0], free, refinements = v, 1, 0
+            waiting[0] = v
+            free, refinements = 1, 0
             continue
 
         copy(d, 0, slope, 0, m)
@@ -208,26 +229,32 @@ def newton(
         gain = dot(d, 0, slope, 0, m)
         if not gain > 0:
             break
-        # The exact line search makes up for the ridge; a flat direction goes 1000 times further.
-        best = gain / max(curvature, gain / 1000)
+        # The exact line search makes up for the ridge.
+        best = gain / max(curvature, gain / _FLAT_STRETCH)
         if best < step:
             step, blocker = best, -1
         reach = step * np.sqrt(dot(d, 0, d, 0, m)) * shift
         for k in range(m):
             v = members[k]
-            moved, crumb = beta[v] + step * d[k], 1e-13 * abs(step * d[k])
-            beta[v] = upper[v] if d[k] > 0 and moved >= upper[v] - crumb else moved
-            beta[v] = lower[v] if d[k] < 0 and moved <= lower[v] + crumb else beta[v]
+            beta[v] += step * d[k]
+            slack = _ALMOST * abs(step * d[k])
+            if d[k] > 0 and beta[v] >= upper[v] - slack:
+                beta[v] = upper[v]
+            elif d[k] < 0 and beta[v] <= lower[v] + slack:
+                beta[v] = lower[v]
         add_scaled(g, 0, -step, change, 0, n)
-        taken, refinements = taken + 1, refinements + 1
-        spent += m * (2 * m + n) + 2000
-        if reach * ridge > 1e3 * scale:  # From here on, g is nothing but rounding.
+        taken += 1
+        refinements += 1
+        spent += m * (2 * m + n) + policy.NEWTON_STEP_OVERHEAD
+        if reach * ridge > _SWAMPED * scale:
             spent = np.inf
         if blocker >= 0:
             v = members[blocker]
-            beta[v], inside[v] = upper[v] if d[blocker] > 0 else lower[v], 0
+            beta[v] = upper[v] if d[blocker] > 0 else lower[v]
+            inside[v] = 0
             _remove(R, m, blocker, first)
             copy(members, blocker, members, blocker + 1, m - blocker - 1)
             copy(groups, blocker, groups, blocker + 1, m - blocker - 1)
-            m, refinements = m - 1, 0
+            m -= 1
+            refinements = 0
     return taken, spent

@@ -1,53 +1,67 @@
 """Sequential minimal optimisation on one Gram block, with second-order choice of the pair.
 
+SMO is Platt's ("Fast training of support vector machines using sequential minimal optimization",
+1999). The pair is chosen as in Fan, Chen and Lin, "Working set selection using second order
+information for training support vector machines" (2005): i is the top, and j gains most against it.
+
 Each step is two vector passes. A pass finds the best variable by writing each one's index into
 the last bits of its score, so that a plain maximum gives both.
 """
 
-from typing import Any
-
 import numpy as np
 
-from kerneltrick._core.gram.tiles.drivers import zeros_like
+from kerneltrick._core import policy
 from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.runtime.jit import helper
 from kerneltrick._core.runtime.simd import Variable, fma, inlined, steps
-from kerneltrick._core.runtime.vectors import fill
+from kerneltrick._core.runtime.traced import Traced
+from kerneltrick._core.runtime.vectors import fill, zeros_like
 from kerneltrick._core.solver.optimality import extremes, middle
 from kerneltrick._core.solver.problem import Variables
 
-MAX_BLOCK = 2**15
-_RELAXATION = 1.3
-"""Overshooting each pair's optimum takes about a fifth fewer steps."""
-_BARRED = 1e30
+_MOST_LANES = 16
+"""Blocks are padded for no more."""
+_LONGEST_STEP = 1e150
+"""It keeps β and its square finite where there is neither curvature nor a bound."""
+_ALMOST = 1 - 1e-13
+"""A step this near to a bound reaches it, so that rounding leaves no variable barely free."""
+_FORBIDDEN = 1e30
 """Added to the scaled gradient of a variable that cannot move the way being chosen."""
 
 
-def _pass_lanes(array: Any) -> int:
-    return min(16, 2 * array.lanes)
+def _pass_lanes(array: Traced) -> int:
+    return min(_MOST_LANES, 2 * array.lanes)
 
 
-def _tagged(bits: Any, index: Any) -> Any:
-    return (bits & -MAX_BLOCK) | index
+def _tagged(bits: Traced, index: Traced) -> Traced:
+    return (bits & -policy.MOST_SMO_VARIABLES) | index
 
 
-def _index_in(bits: Any, size: Any) -> Any:
+def _index_in(bits: Traced, size: Traced) -> Traced:
     # If the gradient has overflowed, the winner may carry no tag.
-    return np.minimum((bits & (MAX_BLOCK - 1)).widened(), size - 1)
+    return np.minimum((bits & (policy.MOST_SMO_VARIABLES - 1)).widened(), size - 1)
 
 
 @inlined
 def _update_and_find_top(
-    g: Any, K: Any, i_at: Any, j_at: Any, step: Any, origin: Any, bars: Any, bars_at: Any, size: Any
+    g: Traced,
+    K: Traced,
+    i_at: Traced,
+    j_at: Traced,
+    step: Traced,
+    origin: Traced,
+    penalty: Traced,
+    penalty_at: Traced,
+    size: Traced,
 ) -> int:
     """g -= step (K[i] - K[j]); return the variable with the largest g that can rise."""
     lanes = _pass_lanes(g)
-    best = Variable(g.constant(-2 * _BARRED, lanes))
+    best = Variable(g.constant(-2 * _FORBIDDEN, lanes))
     index = Variable(best.value.lane_numbers())
     for at in steps(0, size, lanes):
         updated = fma(K.load(j_at + at, lanes) - K.load(i_at + at, lanes), step, g.load(at, lanes))
         g[at] = updated
-        score = (updated - origin) - bars.load(bars_at + at, lanes)
+        score = (updated - origin) - penalty.load(penalty_at + at, lanes)
         tagged = _tagged(score.reinterpreted(), index.value).reinterpreted()
         best.value = np.maximum(best.value, tagged)
         index.value += lanes
@@ -56,17 +70,27 @@ def _update_and_find_top(
 
 @inlined
 def _find_partner(
-    g: Any, K: Any, i: Any, i_at: Any, halves: Any, floor: Any, bars: Any, bars_at: Any, size: Any
+    g: Traced,
+    K: Traced,
+    i: Traced,
+    i_at: Traced,
+    half_diagonal: Traced,
+    floor: Traced,
+    penalty: Traced,
+    penalty_at: Traced,
+    size: Traced,
 ) -> tuple[int, float]:
     """The variable that can fall with most gain against `i`, and the violation that `i` sees."""
     lanes = _pass_lanes(g)
-    top, half = g[i], halves[i]
+    top, half = g[i], half_diagonal[i]
     widest = Variable(g.constant(0, lanes))
-    best = Variable(widest.value.reinterpreted().like(-(2 ** (8 * g.itemsize - 1))))
+    best = Variable(widest.value.reinterpreted().like(-(2 ** (widest.value.bits - 1))))
     index = Variable(widest.value.lane_numbers())
     for at in steps(0, size, lanes):
-        slope = np.maximum((top - g.load(at, lanes)) - bars.load(bars_at + at, lanes), 0)
-        curvature = np.maximum((halves.load(at, lanes) + half) - K.load(i_at + at, lanes), floor)
+        slope = np.maximum((top - g.load(at, lanes)) - penalty.load(penalty_at + at, lanes), 0)
+        curvature = np.maximum(
+            (half_diagonal.load(at, lanes) + half) - K.load(i_at + at, lanes), floor
+        )
         # A real's bits are nearly its logarithm, so this ranks slope² / curvature without dividing.
         score = slope.reinterpreted() - (curvature.reinterpreted() >> 1)
         best.value = np.maximum(best.value, _tagged(score, index.value))
@@ -76,10 +100,10 @@ def _find_partner(
 
 
 @helper
-def _set_bars(bars: Array, size: int, variables: Variables, v: int) -> None:
+def _set_penalty(penalty: Array, size: int, variables: Variables, v: int) -> None:
     at = 2 * size * variables.group[v] + v
-    bars[at] = 0.0 if variables.beta[v] < variables.upper[v] else _BARRED
-    bars[at + size] = 0.0 if variables.beta[v] > variables.lower[v] else _BARRED
+    penalty[at] = 0.0 if variables.beta[v] < variables.upper[v] else _FORBIDDEN
+    penalty[at + size] = 0.0 if variables.beta[v] > variables.lower[v] else _FORBIDDEN
 
 
 @helper
@@ -99,43 +123,52 @@ def smo(
     # Each group's gradient is centred and scaled, exactly, to make the most of float32.
     centres = middle(top, bottom), middle(second_top, second_bottom)
     scale = 2.0 ** -np.floor(np.log2(violation))
-    g, halves, bars = zeros_like(K, size), zeros_like(K, size), zeros_like(K, 4 * size)
-    fill(bars, 0, _BARRED, 4 * size)
-    groups, epsilon, least = 1, np.finfo(K.dtype).eps, np.finfo(K.dtype).tiny
+    g, half_diagonal = zeros_like(K, size), zeros_like(K, size)
+    penalty = zeros_like(K, 2 * 2 * size)  # By group, and then for rising and for falling.
+    fill(penalty, 0, _FORBIDDEN, 2 * 2 * size)
+    groups = 1
+    epsilon, least = np.finfo(K.dtype).eps, np.finfo(K.dtype).tiny
     for v in range(len(beta)):
         g[v] = (gradient[v] - centres[group[v]]) * scale
         groups = max(groups, group[v] + 1)
         if slots[v] >= 0:
-            halves[v] = K[slots[v] * size + v] / 2
-            _set_bars(bars, size, variables, v)
+            half_diagonal[v] = K[slots[v] * size + v] / 2
+            _set_penalty(penalty, size, variables, v)
 
     i_at = j_at = taken = settled = 0
     c = int(violation > top - bottom)  # The worse group goes first.
     step = origin = other_origin = 0.0
     while settled < groups:
         at = 2 * size * c
-        i = _update_and_find_top(g, K, i_at, j_at, step * scale, origin, bars, at, size)
+        i = _update_and_find_top(g, K, i_at, j_at, step * scale, origin, penalty, at, size)
         if taken >= limit:
             break
-        i_at = 0 if bars[at + i] else slots[i] * size
-        origin, step, floor = np.float64(g[i]), 0.0, epsilon * abs(halves[i]) + least
-        j, violation = _find_partner(g, K, i, i_at, halves, floor, bars, at + size, size)
+        i_at = 0 if penalty[at + i] else slots[i] * size
+        origin, step = np.float64(g[i]), 0.0
+        floor = epsilon * abs(half_diagonal[i]) + least  # The least curvature: LIBSVM's τ.
+        j, violation = _find_partner(g, K, i, i_at, half_diagonal, floor, penalty, at + size, size)
         j_at = i_at
-        if bars[at + i] != 0 or not violation > tol * scale or bars[at + size + j] != 0:
+        if penalty[at + i] != 0 or not violation > tol * scale or penalty[at + size + j] != 0:
             settled += 1
         else:
-            curvature = 2 * max(np.float64(halves[i]) + halves[j] - K[i_at + j], floor)
+            curvature = 2 * max(
+                np.float64(half_diagonal[i]) + half_diagonal[j] - K[i_at + j], floor
+            )
             room_i, room_j = upper[i] - beta[i], beta[j] - lower[j]
-            relaxation = 1.0 if taken < 16 else _RELAXATION
-            step = min(relaxation * (origin - g[j]) / scale / curvature, room_i, room_j, 1e150)
-            # A step that all but reaches a bound does reach it, so rounding leaves no crumbs.
-            beta[i] = upper[i] if step >= room_i * (1 - 1e-13) else beta[i] + step
-            beta[j] = lower[j] if step >= room_j * (1 - 1e-13) else beta[j] - step
-            _set_bars(bars, size, variables, i)
-            _set_bars(bars, size, variables, j)
-            j_at, taken, settled = slots[j] * size, taken + 1, 0
+            relaxation = 1.0 if taken < policy.PLAIN_STEPS else policy.RELAXATION
+            step = min(
+                relaxation * (origin - g[j]) / scale / curvature, room_i, room_j, _LONGEST_STEP
+            )
+            beta[i] = upper[i] if step >= room_i * _ALMOST else beta[i] + step
+            beta[j] = lower[j] if step >= room_j * _ALMOST else beta[j] - step
+            _set_penalty(penalty, size, variables, i)
+            _set_penalty(penalty, size, variables, j)
+            j_at = slots[j] * size
+            taken += 1
+            settled = 0
         if groups == 2:
-            c, origin, other_origin = 1 - c, other_origin, origin
+            c = 1 - c
+            origin, other_origin = other_origin, origin
     for v in range(len(beta)):
         gradient[v] = g[v] / scale + centres[group[v]]
     return taken

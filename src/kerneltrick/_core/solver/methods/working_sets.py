@@ -1,186 +1,229 @@
 """Descent for large problems: working sets, over a shrinking set of active variables.
 
-Each round optimises a working set, and updates the active variables' gradient for those that moved.
+Each round picks a working set of violators and free variables, optimises it on its own block of K,
+and updates the active variables' gradient with one product. Variables that are far from moving are
+shrunk: they leave the active set, and their gradient goes stale until the check needs it.
+
+Decomposition and shrinking are from Joachims, "Making large-scale SVM learning practical" (1999).
+Working sets of a thousand or so variables are as in Wen, Shi, Li, He and Chen, "ThunderSVM" (2018).
 """
 
 import math
 
 import numpy as np
 
+from kerneltrick._core import policy
 from kerneltrick._core.gram.base import padded
-from kerneltrick._core.runtime.arrays import Array, aligned
+from kerneltrick._core.policy import Method
+from kerneltrick._core.runtime.arrays import Array, aligned, distinct
 from kerneltrick._core.runtime.threads import stop_if_cancelled
-from kerneltrick._core.solver.methods.active import Active, ActiveSet, active_set
-from kerneltrick._core.solver.methods.block import improve
-from kerneltrick._core.solver.methods.pacing import is_solved_whole
+from kerneltrick._core.solver.methods.active import Active, ActiveSet, RemoteGram
+from kerneltrick._core.solver.methods.block import NewtonPlan, improve
 from kerneltrick._core.solver.methods.selection import find_slacks
 from kerneltrick._core.solver.problem import Variables
-from kerneltrick._core.solver.state import Descent, Ending, Search
+from kerneltrick._core.solver.state import Descent, Ending, SolverState
 
-_FIRST_STAGE = 1024
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
-def distinct(rows: Array) -> tuple[Array, Array]:
-    """The values of an array without neighbours' repeats, and each entry's position among them."""
-    is_new = np.ones(len(rows), bool)
-    np.not_equal(rows[1:], rows[:-1], out=is_new[1:])
-    return rows[is_new], is_new.cumsum() - 1
+def _worth_keeping(n_moving: int) -> int:
+    """The size of the active set, if so many variables are free or violate."""
+    return policy.SHRINKING_MARGIN * n_moving + policy.SHRINKING_RESERVE
 
 
-def _worth_keeping(restless: int) -> int:
-    return 2 * restless + 256
-
-
-class ShrinkingDescent(Descent):
-    def __init__(self, search: Search) -> None:
-        super().__init__(search)
-        self._memory = np.empty(0, np.uint8)
+class WorkingSetDescent(Descent):
+    def __init__(self, state: SolverState) -> None:
+        super().__init__(state)
+        state.methods |= Method.WORKING_SETS
+        self._block_memory = np.empty(0, np.uint8)
         self._mass, self._terms = 0.0, 0
         """Σ |Δβ| × length, and the number of those changes, since the active set was chosen."""
 
     def begin(self) -> Ending:
-        """From zero, solve roughly on a share of the rows that doubles until it is all of them.
-
-        Most rows are then first looked at by a model that is nearly right, and go straight back to
-        sleep.
-        """
-        search, gradient = self.search, self.search.gradient
-        variables, count = search.variables, len(gradient.rows)
-        if variables.beta.any() or not search.settings.shrinking or count < 2 * _FIRST_STAGE:
-            gradient.wake(search.coef())
-            return self._descend(0, shrinks_first=False)
-        # A sequence that spreads evenly over the variables that rise, and over those that fall.
-        rises, place = variables.upper > 0, np.zeros(count)
-        risen = rises.cumsum()
-        turns = np.where(rises, risen - 1, np.arange(len(rises)) - risen) * _GOLDEN_RATIO
-        place[search.point] = turns - np.floor(turns)
-        stages = math.ceil(math.log2(count / _FIRST_STAGE))
-        enough = float(np.std(variables.linear)) / 2
-        stage, admitted = stages, place < 2.0**-stages
-        while True:
-            gradient.wake(search.coef(), admitted)
-            steps, ending = search.steps, self._descend(enough, shrinks_first=stage < stages)
-            if ending is not Ending.DONE or search.limit() or not stage:
-                break
-            # If nearly every row is a support vector, there are none to send to sleep.
-            is_dense = np.count_nonzero(variables.beta != 0) > 0.9 * count * 2.0**-stage
-            is_dense &= search.pacing.free > 0.3 * count * 2.0**-stage
-            # If the new rows changed nothing, further rough stages would only cost passes over all.
-            is_settled = 0 < steps == search.steps
-            stage = 0 if is_dense or is_settled else stage - 1
-            enough = 0 if is_settled else enough
-            # In the last stage, the early rows get a second look.
-            admitted = (place < 2.0**-stage) & (place >= (stage > 0) * 2.0 ** -(stage + 1))
-        return ending
+        state = self.state
+        is_large = len(state.gradient.rows) >= 2 * policy.FIRST_STAGE
+        if is_large and state.settings.shrinking and not state.variables.beta.any():
+            return self._descend_in_stages()
+        state.gradient.update(state.coef())
+        return self._descend(enough=0, shrinks_first=False)
 
     def resume(self, violation: float) -> Ending:
-        enough = violation / 50  # Sleeping rows may yet upset more exact work.
-        is_worthwhile = enough > 5 * self.search.tolerance.loosest
-        return self._descend(enough * is_worthwhile, shrinks_first=True)
+        enough = violation / policy.RESUMING_DIVISOR  # Shrunk rows may yet upset more exact work.
+        if not enough > policy.RESUMING_TOLERANCES * self.state.tolerance.loosest:
+            enough = 0
+        return self._descend(enough, shrinks_first=True)
 
-    def _nearest(self, part: Variables, point: Array, values: Array) -> Array:
+    def _descend_in_stages(self) -> Ending:
+        """From zero, solve loosely on a share of the rows that doubles until it is all of them.
+
+        Most rows are then first looked at by a model that is nearly right, and are shrunk at once.
+        Stages count down: stage s has the rows whose `place` is below 2⁻ˢ.
+        """
+        state, gradient, variables = self.state, self.state.gradient, self.state.variables
+        state.methods |= Method.STAGES
+        count, place = len(gradient.rows), self._places()
+        enough = float(np.std(variables.linear)) * policy.STAGE_TOLERANCE
+        stage = first_stage = math.ceil(math.log2(count / policy.FIRST_STAGE))
+        admitted = place < 2.0**-stage
+        while True:
+            gradient.update(state.coef(), admitted)
+            steps_before = state.steps
+            ending = self._descend(enough, shrinks_first=stage < first_stage)
+            if ending is not Ending.DONE or state.limit() or stage == 0:
+                return ending
+            size = count * 2.0**-stage
+            is_dense = (
+                np.count_nonzero(variables.beta != 0) > policy.DENSE_SUPPORT_SHARE * size
+                and state.planner.n_free > policy.DENSE_FREE_SHARE * size
+            )
+            # If the new rows changed nothing, further loose stages would only cost passes.
+            is_settled = 0 < steps_before == state.steps
+            if is_settled:
+                enough = 0
+            stage = 0 if is_dense or is_settled else stage - 1
+            admitted = place < 2.0**-stage
+            if stage > 0:  # Only in the last stage do the earlier rows get a second look.
+                admitted &= place >= 2.0 ** -(stage + 1)
+
+    def _places(self) -> Array:
+        """A number in [0, 1) for each point, spread evenly over each sign's variables."""
+        state = self.state
+        is_positive = state.variables.upper > 0
+        positives = is_positive.cumsum()
+        rank = np.where(is_positive, positives - 1, np.arange(len(positives)) - positives)
+        turns = rank * _GOLDEN_RATIO
+        place = np.zeros(len(state.gradient.rows))
+        place[state.point] = turns - np.floor(turns)
+        return place
+
+    def _stays_active(self, variables: Variables, point: Array, values: Array) -> Array:
         """Which variables would move, or are among as many again that come nearest to it."""
         slack = np.empty(len(point))
-        find_slacks(part, point, values, self.search.levels, slack)
+        find_slacks(variables, point, values, self.state.biases, slack)
         keep = _worth_keeping(int(np.count_nonzero(slack <= 0)))
-        return slack <= np.partition(slack, keep)[keep] if keep < len(slack) else slack < np.inf
+        if keep >= len(slack):
+            return slack < np.inf
+        self.state.methods |= Method.SHRINKING
+        return slack <= np.partition(slack, keep)[keep]
 
     def _descend(self, enough: float, shrinks_first: bool) -> Ending:
-        """Optimise the variables that are awake, at least to a violation of `enough`."""
-        search, gradient, variables = self.search, self.search.gradient, self.search.variables
-        awake = ~gradient.asleep()
-        active = np.flatnonzero(awake[search.point] & (variables.lower < variables.upper))
-        if search.settings.shrinking and shrinks_first:
-            own = slice(None) if len(active) == len(search.point) else active  # It saves a copy.
-            active = active[self._nearest(variables.at(own), search.point[own], gradient.values)]
+        """Optimise the variables that are up to date, at least to a violation of `enough`."""
+        state, gradient, variables = self.state, self.state.gradient, self.state.variables
+        is_current = ~gradient.stale()
+        places = np.flatnonzero(is_current[state.point] & (variables.lower < variables.upper))
+        if state.settings.shrinking and shrinks_first:
+            own = slice(None) if len(places) == len(state.point) else places  # It saves a copy.
+            stays = self._stays_active(variables.at(own), state.point[own], gradient.values)
+            places = places[stays]
         chosen = np.empty(0, np.int64)
         while True:
-            points, point = distinct(search.point[active])
-            awake[points] = False
-            gradient.put_to_sleep(np.flatnonzero(awake), search.coef())
-            awake[:] = False
-            awake[points] = True
-            part, targets = variables.at(active), gradient.rows[points]
+            points, point = distinct(state.point[places])
+            is_current[points] = False
+            gradient.mark_stale(np.flatnonzero(is_current), state.coef())
+            is_current[:] = False
+            is_current[points] = True
+
             sums = np.array([gradient.values[points], np.zeros(len(points))])
-            now = Active(part, point, targets, sums)
-            keeper = active_set(gradient.working, now, gradient.threads)
+            active = Active(variables.at(places), point, gradient.rows[points], sums)
+            active_set = self._active_set(active)
             self._mass, self._terms = 0.0, 0
-            ending, chosen = self._run_rounds(now, keeper, active, chosen, enough)
-            keeper.gather()
+            ending, chosen = self._run_rounds(active_set, places, chosen, enough)
+            active_set.gather()
             gradient.follow(points, sums, self._mass, self._terms)
-            if ending is not Ending.OUTGROWN:
+            if ending is not None:
                 return ending
-            stays = self._nearest(part, point, sums[0])
-            active, chosen = active[stays], (stays.cumsum() - 1)[chosen[stays[chosen]]]
+            stays = self._stays_active(active.variables, point, sums[0])
+            new_position = stays.cumsum() - 1
+            places, chosen = places[stays], new_position[chosen[stays[chosen]]]
+
+    def _active_set(self, active: Active) -> ActiveSet:
+        gram = self.state.gradient.working
+        if isinstance(gram, RemoteGram) and len(active.point) >= policy.FEWEST_REMOTE_VARIABLES:
+            self.state.methods |= Method.REMOTE_GRADIENTS
+            return gram.active_set(active)
+        return ActiveSet(gram, active, self.state.gradient.threads)
+
+    def _run_rounds(
+        self, active_set: ActiveSet, places: Array, chosen: Array, enough: float
+    ) -> tuple[Ending | None, Array]:
+        """Run rounds on the active variables, which have these `places` among all.
+
+        Return how they ended, or None if it is time to shrink; and the last working set.
+        """
+        state, gradient, planner = self.state, self.state.gradient, self.state.planner
+        active, n_active = active_set.active, len(places)
+        planner.restart(n_active)
+        while True:
+            stop_if_cancelled()
+            preferred, anchors = planner.preferred(chosen), planner.anchors()
+            chosen, violation, n_free, n_violators = active_set.select(
+                preferred, planner.most_new, planner.most_kept, state.biases, anchors
+            )
+            planner.see_free(n_free)
+            ending, goal = state.judge(violation, active_set.magnitude, enough)
+            if ending:
+                return ending, chosen
+            would_shrink = _worth_keeping(n_free + n_violators) < policy.SHRINKING_SHARE * n_active
+            if would_shrink and state.settings.shrinking and self._terms:
+                return None, chosen
+
+            tol = max(goal, planner.reduction * violation)
+            if policy.suits_one_round(n_active, gradient.working.cost):
+                chosen, tol = np.arange(n_active), goal
+            elif n_active <= policy.NEARLY_ALL * len(chosen):
+                chosen, tol = np.arange(n_active), max(goal, violation / policy.NEARLY_ALL_DIVISOR)
+            elif len(anchors):
+                state.methods |= Method.ANCHORS
+                chosen = np.union1d(chosen, anchors)
+            if len(chosen) == n_active:
+                active_set.gather()
+
+            change = self._improve(active, chosen, tol)
+            state.variables.beta[places[chosen]] = active.variables.beta[chosen]
+            n_moved = int(np.count_nonzero(change))
+            if not n_moved:
+                is_near = violation < policy.NEAR_GOAL * goal
+                return Ending.DONE if is_near else Ending.LOST_IN_ROUNDING, chosen
+            if gradient.is_in_float32 and not abs(change).max() < policy.LARGEST_FLOAT32_STEP:
+                return Ending.LOST_IN_ROUNDING, chosen
+
+            active_set.move(chosen, change)
+            gradient.kernel_values += n_moved * len(active.targets)
+            self._mass += (abs(change) * gradient.lengths[state.point[places[chosen]]]).sum()
+            self._terms += n_moved
+            if planner.is_ill_conditioned and gradient.is_in_float32:
+                return Ending.NEEDS_NEWTON, chosen
 
     def _block(self, rows: Array) -> Array:
-        gradient, shape = self.search.gradient, (len(rows), padded(len(rows)))
-        size = shape[0] * shape[1] * gradient.working.dtype.itemsize
-        if size > len(self._memory):
-            self._memory = aligned((size if size > 2**25 else 3 * size,), np.uint8)
-        K = np.ndarray(shape, gradient.working.dtype, self._memory)
+        """K[rows, rows], padded and flat. It is overwritten by the next."""
+        gradient, shape = self.state.gradient, (len(rows), padded(len(rows)))
+        size = math.prod(shape) * gradient.working.dtype.itemsize
+        if size > len(self._block_memory):
+            headroom = 1 if size > policy.LARGE_BLOCK_BYTES else policy.BLOCK_HEADROOM
+            self._block_memory = aligned((headroom * size,), np.uint8)
+        K: Array = np.ndarray(shape, gradient.working.dtype, self._block_memory)
         gradient.working.square(rows, K, gradient.threads)
         gradient.kernel_values += len(rows) ** 2
         return K.reshape(-1)
 
-    def _run_rounds(
-        self, active: Active, keeper: ActiveSet, places: Array, chosen: Array, enough: float
-    ) -> tuple[Ending, Array]:
-        """Run rounds on the active variables, which have these `places` among all.
-
-        Return how they ended, and the last working set.
-        """
-        search, gradient, (part, point, targets, sums) = self.search, self.search.gradient, active
-        gram, pacing, count = gradient.working, search.pacing, len(point)
-        is_exact = gram.dtype == np.float64
-        pacing.restart(count)
-        while True:
-            stop_if_cancelled()
-            sizes = pacing.preferred(chosen), pacing.fresh, pacing.kept
-            bystanders = pacing.bystanders()
-            chosen, violation, free, restless = keeper.select(*sizes, search.levels, bystanders)
-            pacing.see_free(free)
-            ending, goal = search.judge(violation, keeper.magnitude, enough)
-            if ending:
-                return ending, chosen
-            may_shrink = search.settings.shrinking and self._terms
-            if may_shrink and _worth_keeping(free + restless) < 0.7 * count:
-                return Ending.OUTGROWN, chosen
-
-            tol = max(goal, pacing.reduction * violation)
-            if is_solved_whole(count, gram.cost):
-                chosen, tol = np.arange(count), goal
-            elif count <= 1.25 * len(chosen):
-                chosen, tol = np.arange(count), max(goal, violation / 100)
-            elif len(bystanders):
-                chosen = np.union1d(chosen, bystanders)
-            if len(chosen) == count:
-                keeper.gather()
-            change = self._improve(part, point, sums[0], chosen, tol)
-            search.variables.beta[places[chosen]] = part.beta[chosen]
-            if not (moved := int(np.count_nonzero(change))):
-                return Ending.DONE if violation < 2 * goal else Ending.UNSOUND, chosen
-            if not (is_exact or abs(change).max() < 1e20):
-                return Ending.UNSOUND, chosen
-
-            keeper.move(chosen, change)
-            gradient.kernel_values += moved * len(targets)
-            self._mass += (abs(change) * gradient.lengths[search.point[places[chosen]]]).sum()
-            self._terms += moved
-            if pacing.is_stiff and not is_exact:
-                return Ending.STIFF, chosen
-
-    def _improve(
-        self, part: Variables, point: Array, values: Array, chosen: Array, tol: float
-    ) -> Array:
+    def _improve(self, active: Active, chosen: Array, tol: float) -> Array:
         """Optimise a working set, and return how far each of its variables moved."""
-        search, K, before = self.search, self._block(part.rows[chosen]), part.beta[chosen]
-        is_stiff = search.pacing.starts_with_newton if K.dtype == np.float64 else None
-        steps = improve(K, chosen, part, point, values, tol, search.steps_left, is_stiff)
-        search.steps += steps
-        beta = part.beta[chosen]
-        free = int(((part.lower[chosen] < beta) & (beta < part.upper[chosen])).sum())
-        length = float(abs(beta - before).max()) * float(K[:: padded(len(chosen)) + 1].mean())
-        search.pacing.see_round(len(chosen), steps, free, length / (search.gradient_scale or 1))
+        state, variables = self.state, active.variables
+        K = self._block(variables.rows[chosen])
+        before = variables.beta[chosen]
+        newton = None
+        if not state.gradient.is_in_float32:  # A float32 block is too coarse to factorise.
+            newton = NewtonPlan(goes_first=state.planner.starts_with_newton)
+        steps, newton_steps = improve(
+            K, chosen, variables, active.point, active.sums[0], tol, state.steps_left, newton
+        )
+        state.steps += steps
+        if newton_steps:
+            state.methods |= Method.NEWTON
+
+        beta = variables.beta[chosen]
+        n_free = int(((variables.lower[chosen] < beta) & (beta < variables.upper[chosen])).sum())
+        diagonal = K[:: padded(len(chosen)) + 1]
+        length = float(abs(beta - before).max()) * float(diagonal.mean())
+        state.planner.see_round(len(chosen), steps, n_free, length / state.gradient_scale)
         return beta - before

@@ -15,7 +15,7 @@ def stacked(*parts: Matrix) -> Matrix:
     return np.concatenate(parts)
 
 
-class Ledger:
+class RowLog:
     """Rows in the order of their arrival, in chunks that halve in size, so few are ever copied."""
 
     def __init__(self) -> None:

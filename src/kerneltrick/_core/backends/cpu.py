@@ -1,0 +1,19 @@
+"""This process's own cores."""
+
+from kerneltrick._core.backends.base import Backend
+from kerneltrick._core.data.dataset import Dataset
+from kerneltrick._core.data.rows import HostRows
+from kerneltrick._core.gram.factory import GramBuilder, HostBuilder
+
+
+class CpuBackend(Backend):
+    takes_concurrent_fits = True
+
+    def gram_builder(self, data: Dataset) -> GramBuilder:
+        rows, samples, threads = data.rows, data.samples, data.threads
+        assert isinstance(rows, HostRows)
+        return HostBuilder(
+            rows=lambda: rows.in_full(samples, threads),
+            features=lambda: rows.features(samples, threads),
+            threads=threads,
+        )

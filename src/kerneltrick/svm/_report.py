@@ -1,0 +1,81 @@
+"""`SolveReport`: how a fit ended, and by which methods."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kerneltrick._core.policy import Method
+from kerneltrick._core.runtime.public import public
+from kerneltrick._core.solver.problem import Status
+from kerneltrick._core.training.trainer import Fit
+
+
+@public("kerneltrick")
+@dataclass(frozen=True)
+class SolveReport:
+    """How the solver ended, over all class pairs or targets.
+
+    Parameters
+    ----------
+    status : {"converged", "max_iter", "time_limit", "stalled"}
+        The worst ending. "converged" means that `violation` is at most `tol` in float64; "stalled"
+        means that float64 rounding allows no more.
+    violation : float
+        The largest violation of the optimality (KKT) conditions.
+    duality_gap : float
+        The primal objective less the dual one, summed.
+    iterations : int
+        Steps of the solver, calibration folds included.
+    kernel_values : int
+        Kernel values used, whether computed or cached, calibration folds included.
+    methods : tuple of str
+        What ran on any pair, target or fold. Later releases may have other methods, and a model
+        from 0.1.0 lists none.
+
+        - "whole_block": a small problem was solved from its whole float64 matrix.
+        - "cached_rows": SMO ran on all variables, from kernel rows kept in the cache.
+        - "working_sets": a thousand or so variables were optimised at a time.
+        - "stages": rows were admitted in stages that double.
+        - "shrinking": variables far from moving were set aside.
+        - "anchors": working sets got evenly spread variables besides the violators.
+        - "newton": Newton's method took over where SMO was slow.
+        - "float32": a descent ran in float32, before the float64 check.
+        - "spatial_order": a k-d tree let distant rows be skipped.
+        - "stored_matrix": the whole kernel matrix was computed once, and then read.
+        - "remote_gradients": gradients were kept on a GPU or a cluster.
+
+    Examples
+    --------
+    >>> from kerneltrick import SVC
+    >>> report = SVC().fit([[0], [1], [2], [3]], [0, 0, 1, 1]).solve_report_
+    >>> report.status, report.methods
+    ('converged', ('whole_block',))
+    """
+
+    status: str
+    violation: float
+    duality_gap: float
+    iterations: int
+    kernel_values: int
+    methods: tuple[str, ...] = ()
+
+    @property
+    def converged(self) -> bool:
+        """Whether `status` is "converged"."""
+        return self.status == "converged"
+
+
+_METHOD_NAMES = {method.value: name.lower() for name, method in Method.__members__.items()}
+
+
+def report_of(fit: Fit) -> SolveReport:
+    outcomes, every = fit.outcomes, fit.all_outcomes
+    used = int(np.bitwise_or.reduce(every["methods"]))
+    return SolveReport(
+        status=Status(outcomes["status"].max()).name.lower(),
+        violation=float(outcomes["violation"].max()),
+        duality_gap=float((outcomes["gap"] * fit.factors**2).sum()),
+        iterations=int(every["steps"].sum()),
+        kernel_values=int(every["kernel_values"].sum()),
+        methods=tuple(name for flag, name in _METHOD_NAMES.items() if flag & used),
+    )
