@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +11,7 @@ from scipy import sparse
 from kerneltrick._core.formats.libsvm.numbers import integer, number
 from kerneltrick._core.formats.libsvm.rows import (
     MAX_LINE_BYTES,
-    Rows,
+    ParsedRows,
     joined,
     opened,
     row_batches,
@@ -37,6 +37,9 @@ KERNEL_TYPES = {
 """By our name, in the order of `-t`: the file's name, and the parameters that it lists."""
 _KEYS = "svm_type kernel_type degree gamma coef0 nr_class total_sv rho label nr_sv probA probB"
 _MARKS = "prob_density_marks"
+_MARK_COUNT = 10
+_LEAST_DENSITY_PROBABILITY, _MOST_DENSITY_PROBABILITY = 0.001, 0.999
+"""What LIBSVM gives a one-class model's rows below the first mark, and above the last."""
 _LONG_NUMBER = 4
 """Significant digits. If every other line ends in as many, a shorter number has lost some."""
 
@@ -72,20 +75,23 @@ class LibsvmModel:
         if self.is_regressor:
             return machine.decide(Z, threads)
         if len(self.labels) == 1:
-            return np.tile([self.labels[0], 1.0][: 1 + with_probabilities], (Z.shape[0], 1))
+            row = [self.labels[0], 1.0] if with_probabilities else [self.labels[0]]
+            return np.tile(row, (Z.shape[0], 1))
         if with_probabilities and machine.calibration:
             shares = machine.decide(Z, threads, machine.calibration.probabilities, len(self.labels))
             return np.column_stack([self.labels[shares.argmax(axis=1)], shares])
         if with_probabilities and self.density_marks is not None:
             values = machine.decide(Z, threads)[:, 0]
-            normal = (self.density_marks.searchsorted(values, "right") / 10).clip(0.001, 0.999)
+            share = self.density_marks.searchsorted(values, side="right") / _MARK_COUNT
+            normal = share.clip(_LEAST_DENSITY_PROBABILITY, _MOST_DENSITY_PROBABILITY)
             return np.column_stack([np.where(values > 0, 1, -1), normal, 1 - normal])
         return self.labels[machine.classify(Z, threads)][:, None]
 
 
-def kernel_rows(rows: Rows, needed: int, name: File) -> tuple[Array, Array]:
+def kernel_rows(rows: ParsedRows, needed: int, name: File) -> tuple[Array, Array]:
     """The serial numbers and the first `needed` values of rows of a precomputed kernel."""
-    X, last = rows.X, np.minimum(rows.X.indptr[:-1] + needed, rows.X.nnz)
+    X = rows.X
+    last = np.minimum(X.indptr[:-1] + needed, X.nnz)
     is_whole = (np.diff(X.indptr) > needed) & (np.append(X.indices, -1)[last] == needed)
     if not is_whole.all():
         reason = f"a precomputed kernel needs 0:serial and every index from 1 to {needed}."
@@ -103,17 +109,21 @@ def serial_rows(serials: Array, most: int, lines: Array, name: File) -> Array:
 
 class _Header:
     def __init__(self, file: IO[bytes], name: File) -> None:
-        self.name, self.length = name, 0
+        self.name = name
+        self.length = 0
         self.entries: dict[str, tuple[int, list[str]]] = {}
         while line := file.readline(MAX_LINE_BYTES):
             self.length += 1
-            key, *tokens = line.decode(errors="replace").split() or [""]
+            words = line.decode(errors="replace").split()
+            if not words:
+                continue
+            key, *tokens = words
             if key == "SV" and not tokens:
                 return
-            if key in self.entries or key not in ("", _MARKS, *_KEYS.split()):
+            if key in self.entries or key not in (_MARKS, *_KEYS.split()):
                 reason = f"{key[:40]!r} does not belong here in a LIBSVM model."
                 raise wrong_format(name, self.length, reason)
-            self.entries |= {key: (self.length, tokens)} if key else {}
+            self.entries[key] = self.length, tokens
         raise ValueError(f"{name} is not a whole LIBSVM model: it has no line 'SV'.")
 
     def reals(self, key: str, count: int, special: str | None = None) -> Array:
@@ -147,24 +157,29 @@ class _LastByte:
     """A file that remembers the last byte that was read from it."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self.last = file, b"\n"
+        self._file = file
+        self.last = b"\n"
 
     def read(self, size: int) -> bytes:
         data = self._file.read(size)
-        self.last = data[-1:] or self.last
+        if data:
+            self.last = data[-1:]
         return data
 
 
-def _is_cut(X: Matrix, ends_in_space: bool) -> bool:
+def _is_cut(X: sparse.csr_array, ends_in_space: bool) -> bool:
     """Whether the last row, which no line break ends, is short in a way that no other row is.
 
     A model cut within its last line still parses, and the format has no checksum.
     """
     sizes = np.diff(X.indptr)
-    if len(sizes) < 2 or not sizes[-1]:
-        return len(sizes) >= 2 and bool(sizes[:-1].all())
+    if len(sizes) < 2:
+        return False
+    if sizes[-1] == 0:
+        return bool(sizes[:-1].all())
     ends = X.indptr[1:][sizes > 0] - 1
-    columns, (*others, last) = X.indices[ends], X.data[ends].tolist()
+    columns = X.indices[ends]
+    *others, last = X.data[ends].tolist()
     if not others:
         return False
     if columns[-1] < columns[:-1].min() == columns[:-1].max():
@@ -179,17 +194,18 @@ def _digits(value: float) -> int:
 
 
 def _machine(
-    header: _Header, rows: Rows, sizes: Array, intercept: Array, has_classes: bool
+    header: _Header, rows: ParsedRows, sizes: Array, intercept: Array, has_classes: bool
 ) -> Machine:
     names = {written: name for name, (written, _) in KERNEL_TYPES.items()}
     name = names[header.word("kernel_type", tuple(names))]
     coef = rows.leading.T
     terms = unpacked_coef(coef, sizes) if has_classes else Terms.single(coef[0].copy())
     if name == "precomputed":
-        serials = serial_rows(kernel_rows(rows, 0, header.name)[0], 2**31, rows.lines, header.name)
+        serials, _ = kernel_rows(rows, needed=0, name=header.name)
+        serials = serial_rows(serials, most=2**31, lines=rows.lines, name=header.name)
         return Machine("precomputed", None, serials, sizes, terms, intercept, is_open=True)
     values = {
-        key: (header.integers(key, 1, 0) if key == "degree" else header.reals(key, 1)).item()
+        key: (header.integers(key, 1, least=0) if key == "degree" else header.reals(key, 1)).item()
         for key in KERNEL_TYPES[name][1]
     }
     try:
@@ -205,15 +221,17 @@ def read_model(path: File, threads: int) -> LibsvmModel:
         header = _Header(file, path)
         svm_type = header.word("svm_type", SVM_TYPES)
         has_classes = svm_type.endswith("svc")
-        classes = header.integers("nr_class", 1, 1).item() if has_classes else 2
-        total = header.integers("total_sv", 1, 0)
-        sizes = header.integers("nr_sv", classes, 0) if has_classes else total
+        classes = header.integers("nr_class", 1, least=1).item() if has_classes else 2
+        total = header.integers("total_sv", 1, least=0)
+        sizes = header.integers("nr_sv", classes, least=0) if has_classes else total
         pairs = classes * (classes - 1) // 2
         # LIBSVM gives an infinite rho to a pair in which one class has no weight.
-        rho = header.reals("rho", pairs, "inf" if has_classes else None)
+        rho = header.reals("rho", pairs, special="inf" if has_classes else None)
         intercept = 0.0 - np.where(np.isinf(rho), np.sign(rho), rho)
-        body: Any = _LastByte(file)
-        rows = joined(row_batches(body, path, threads, max(1, classes - 1), header.length + 1))
+        body = _LastByte(file)
+        rows = joined(
+            row_batches(body, path, threads, lead=max(1, classes - 1), line=header.length + 1)
+        )
     if not len(rows.lines) == total[0] == sizes.sum() or (classes == 1 and total[0]):
         raise ValueError(
             f"{path} is cut short or altered: it lists {len(rows.lines)} support vectors, but "
@@ -226,29 +244,35 @@ def read_model(path: File, threads: int) -> LibsvmModel:
         )
     model = LibsvmModel(svm_type, _machine(header, rows, sizes, intercept, has_classes))
     if has_classes:
-        model.labels = header.integers("label", classes, -(2**31))
+        model.labels = header.integers("label", classes, least=-(2**31))
         if len(set(model.labels)) < classes:
             raise wrong_format(path, header.entries["label"][0], "a label is repeated.")
     if has_classes and header.entries.keys() & {"probA", "probB"}:
-        slope, offset = header.reals("probA", pairs, "nan"), header.reals("probB", pairs, "nan")
+        slope, offset = (
+            header.reals("probA", pairs, special="nan"),
+            header.reals("probB", pairs, special="nan"),
+        )
         is_unknown = np.isnan(slope + offset)  # LIBSVM's fit failed, so nothing is known.
         slope[is_unknown], offset[is_unknown] = FLATTEST_SLOPE, 0
         model.machine.calibration = Calibration(slope, offset, np.ones(classes, bool))
     elif model.is_regressor and "probA" in header.entries:
-        model.laplace_scale = header.reals("probA", 1, "nan").item()
+        model.laplace_scale = header.reals("probA", 1, special="nan").item()
     elif svm_type == "one_class" and _MARKS in header.entries:
-        model.density_marks = np.sort(header.reals(_MARKS, 10))
+        model.density_marks = np.sort(header.reals(_MARKS, _MARK_COUNT))
     return model
 
 
 def write_model(model: LibsvmModel, path: File, first_index: int = 0) -> None:
-    machine, count = model.machine, len(model.machine.support)
-    if (named := name_of_kernel(machine.kernel)) is None:
+    machine = model.machine
+    count = len(machine.support)
+    named = name_of_kernel(machine.kernel)
+    if named is None:
         raise ValueError(f"LIBSVM has no kernel like {machine.kernel!r}.")
-    kernel_type, keys = KERNEL_TYPES[named[0]]
-    calibration = machine.calibration and machine.calibration.without_absences()
+    name, parameters = named
+    kernel_type, keys = KERNEL_TYPES[name]
+    calibration = machine.calibration.without_absences() if machine.calibration else None
     header = {
-        **{key: named[1][key] for key in keys},
+        **{key: parameters[key] for key in keys},
         "nr_class": len(model.labels),
         "total_sv": count,
         "rho": 0.0 - machine.intercept,
@@ -267,8 +291,9 @@ def write_model(model: LibsvmModel, path: File, first_index: int = 0) -> None:
     else:
         coef = machine.terms.matrix(count).toarray()
     vectors = machine.vectors
-    if vectors is None:
-        vectors, first_index = machine.support[:, None] + 1.0, 0
+    if vectors is None:  # A precomputed kernel's vectors are written as 0:serial.
+        vectors = machine.support[:, None] + 1.0
+        first_index = 0
     with replacing(path) as file:
         file.write("\n".join([*lines, "SV\n"]).encode())
         write_rows(file, coef.T, sparse.csr_array(vectors), "%.17g", first_index)

@@ -1,5 +1,7 @@
 """The scaling that `svm-scale` does, and the range files that it keeps it in."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +15,11 @@ from kerneltrick._core.runtime.arrays import Array, Matrix
 from kerneltrick._core.runtime.files import PathLike, replacing
 
 
+def only_columns(X: Matrix, columns: Array) -> sparse.csr_array:
+    """These columns of X, which must be in order. Any beyond its width are zero."""
+    return sparse.csr_array(narrowed(X, columns, 1))[:, :-1]
+
+
 class Mapping(NamedTuple):
     """Takes `least` to `lower` and `most` to `upper`, for each of some columns."""
 
@@ -22,10 +29,13 @@ class Mapping(NamedTuple):
     most: Array
 
     def __call__(self, values: Array, columns: Array | int) -> Array:
-        lower, upper, least, most = self.lower, self.upper, self.least[columns], self.most[columns]
+        lower, upper = self.lower, self.upper
+        least, most = self.least[columns], self.most[columns]
         with np.errstate(all="ignore"):
             scaled = lower + (upper - lower) * (values - least) / (most - least)
-        scaled = np.where(values == least, lower, np.where(values == most, upper, scaled))
+        # The ends are exact, whatever the rounding above.
+        scaled = np.where(values == most, upper, scaled)
+        scaled = np.where(values == least, lower, scaled)
         if not np.isfinite(scaled).all():
             raise ValueError("A value cannot be scaled: its range is empty, or beyond float64.")
         return scaled
@@ -39,16 +49,16 @@ class Ranges:
     y: Mapping | None
 
     @classmethod
-    def of(cls, X: Matrix, lower: float, upper: float, y: Mapping | None) -> "Ranges":
+    def of(cls, X: sparse.csr_array, lower: float, upper: float, y: Mapping | None) -> "Ranges":
         indices = np.unique(X.indices)
-        used = narrowed(X, indices).tocsc()
+        used = sparse.csc_array(narrowed(X, indices))
         least, most = used.min(axis=0).toarray()[:-1], used.max(axis=0).toarray()[:-1]
         varies = least < most
         return cls(indices[varies], Mapping(lower, upper, least[varies], most[varies]), y)
 
-    def scaled(self, X: Matrix) -> Matrix:
+    def scaled(self, X: sparse.csr_array) -> sparse.csr_array:
         """A feature is made dense only if its zeros do not stay zero."""
-        known = narrowed(X, self.indices, 1)[:, :-1]
+        known = only_columns(X, self.indices)
         filled = np.flatnonzero(self.x(np.zeros(known.shape[1]), np.arange(known.shape[1])))
         dense = sparse.csr_array(self.x(known[:, filled].toarray(), filled))
         known.data = np.where(np.isin(known.indices, filled), 0, self.x(known.data, known.indices))
@@ -67,44 +77,62 @@ def write_ranges(ranges: Ranges, path: PathLike) -> None:
     x, y = ranges.x, ranges.y
     text = f"y\n{pair(y.lower, y.upper)}{pair(y.least[0], y.most[0])}" if y else ""
     text += f"x\n{pair(x.lower, x.upper)}"
-    text += "".join(f"{i} {pair(a, b)}" for i, a, b in zip(ranges.indices, *x[2:], strict=True))
+    for index, least, most in zip(ranges.indices, x.least, x.most, strict=True):
+        text += f"{index} {pair(least, most)}"
     with replacing(path) as file:
         file.write(text.encode())
+
+
+@contextmanager
+def _blaming(path: PathLike, line: int) -> Iterator[None]:
+    """Add the file and the line to an error in the block."""
+    try:
+        yield
+    except ValueError as error:
+        raise wrong_format(path, line, str(error)) from None
+
+
+def _limits(tokens: list[str], count: int) -> tuple[float, float]:
+    """The last two numbers of a line that must have `count`."""
+    if len(tokens) != count:
+        raise ValueError(f"it must have {count} numbers, not {len(tokens)}.")
+    low, high = (number(token, "a limit") for token in tokens[-2:])
+    if low > high:
+        raise ValueError("the lower limit is above the upper one.")
+    return low, high
 
 
 def read_ranges(path: PathLike) -> Ranges:
     with opened(path) as file:
         lines = enumerate(file.read().decode(errors="replace").splitlines(), 1)
     rows = [(line, text.split()) for line, text in lines if text.strip()]
-    at = 3 if rows and rows[0][1] == ["y"] else 0
-    if len(rows) < at + 2 or rows[at][1] != ["x"]:
+    has_y = bool(rows) and rows[0][1] == ["y"]
+    x_start = 3 if has_y else 0  # After the line "y", its limits and its range.
+    if len(rows) < x_start + 2 or rows[x_start][1] != ["x"]:
         raise ValueError(f"{path} is not a whole range file: it needs a line 'x' and its limits.")
-    features: dict[int, list[float]] = {}
 
-    def pair(line: int, tokens: list[str], is_feature: bool = False) -> list[float]:
-        try:
-            if len(tokens) != 2 + is_feature:
-                raise ValueError(f"it must have {2 + is_feature} numbers, not {len(tokens)}.")
-            low, high = (number(token, "a limit") for token in tokens[-2:])
-            if low > high:
-                raise ValueError("the lower limit is above the upper one.")
-            if is_feature and (index := integer(tokens[0], "the index", 0)) in features:
+    features: dict[int, tuple[float, float]] = {}
+    for line, tokens in rows[x_start + 2 :]:
+        with _blaming(path, line):
+            least, most = _limits(tokens, count=3)
+            index = integer(tokens[0], "the index", least=0)
+            if index in features:
                 raise ValueError(f"the index {index} is repeated.")
-        except ValueError as error:
-            raise wrong_format(path, line, str(error)) from None
-        if is_feature and low < high:
-            features[index] = [low, high]
-        return [low, high]
+        if least < most:
+            features[index] = least, most
 
-    for row in rows[at + 2 :]:
-        pair(*row, is_feature=True)
+    def limits_at(row: int) -> tuple[float, float]:
+        line, tokens = rows[row]
+        with _blaming(path, line):
+            return _limits(tokens, count=2)
+
     indices = sorted(features)
-    (lower, upper), extents = (
-        pair(*rows[at + 1]),
-        np.reshape([features[i] for i in indices], (-1, 2)),
-    )
+    extents = np.reshape([features[index] for index in indices], (-1, 2))
+    lower, upper = limits_at(x_start + 1)
+    x = Mapping(lower, upper, least=extents[:, 0], most=extents[:, 1])
     y = None
-    if at:
-        (y_lower, y_upper), (least, most) = pair(*rows[1]), pair(*rows[2])
-        y = Mapping(y_lower, y_upper, np.array([least]), np.array([most]))
-    return Ranges(np.array(indices, np.int64), Mapping(lower, upper, *extents.T), y)
+    if has_y:
+        lower, upper = limits_at(1)
+        least, most = limits_at(2)
+        y = Mapping(lower, upper, np.array([least]), np.array([most]))
+    return Ranges(np.array(indices, np.int64), x, y)
