@@ -1,45 +1,95 @@
-"""ConvergenceDisplay."""
+"""A picture of how the solver approaches the optimum."""
 
 import math
 import warnings
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
-from sklearn.base import clone
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
 
+from kerneltrick._core.runtime.arrays import Data
+from kerneltrick._core.runtime.public import public
 from kerneltrick.plot._canvas import INK, Display, colours, draw_legend
 from kerneltrick.plot._models import Model
 from kerneltrick.svm._diagnosis import SolveReport
 
 
+@public("kerneltrick.plot")
 class ConvergenceDisplay(Display):
     """The KKT violation and the duality gap against the solver's steps.
+
+    Both are zero at the optimum. The solver stops once the violation is below `tol`. The usual way
+    to make this display is `from_estimator`.
 
     Parameters
     ----------
     reports : sequence of SolveReport
-        Of fits that were stopped later and later.
+        The reports of fits that were stopped later and later.
     tol : float
+        The solver's tolerance, which is drawn as a dashed line.
 
     Attributes
     ----------
-    ax_, figure_
-        Set by `plot`.
+    ax_ : matplotlib.axes.Axes
+        The axes with the curves. Set by `plot`.
+    figure_ : matplotlib.figure.Figure
+        The figure that holds them. Set by `plot`.
+
+    See Also
+    --------
+    DecisionDisplay : The fitted model over its data.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from kerneltrick import SVC
+    >>> from kerneltrick.plot import ConvergenceDisplay
+    >>> X, y = make_moons(200, noise=0.2, random_state=0)
+    >>> display = ConvergenceDisplay.from_estimator(SVC(C=10), X, y)
+    >>> display.reports[-1].violation < display.tol
+    True
     """
 
     def __init__(self, reports: Sequence[SolveReport], tol: float) -> None:
-        self.reports, self.tol = reports, tol
+        self.reports = reports
+        self.tol = tol
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: Any, y: Any = None, *, sample_weight: Any = None, ax: Any = None
+        cls,
+        estimator: BaseEstimator,
+        X: Data,
+        y: Data = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        ax: Axes | None = None,
     ) -> Self:
         """Fit clones with `max_iter` = 1, 2, 4, ... until one ends, and draw their reports.
 
-        A search, or the transformers of a pipeline, must be fitted already.
+        Parameters
+        ----------
+        estimator : estimator
+            One of kerneltrick's estimators, fitted or not, or a search or pipeline that ends in
+            one. A search, or the transformers of a pipeline, must be fitted already.
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,), default=None
+            Their targets. A one-class model needs none.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights, as for `fit`.
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        display : ConvergenceDisplay
+            The display, already drawn.
         """
         model = Model.inside(estimator)
-        X, svm = model.transform(X), clone(model.svm).set_params(warm_start=False, verbose=False)
+        X = model.transform(X)
+        svm = clone(model.svm).set_params(warm_start=False, verbose=False)
         if hasattr(svm, "probability"):  # Its folds would count among the steps.
             svm.set_params(probability=False)
         limit = math.inf if svm.max_iter < 0 else svm.max_iter
@@ -51,9 +101,21 @@ class ConvergenceDisplay(Display):
                 reports.append(svm.fit(X, y, sample_weight=sample_weight).solve_report_)
         return cls(reports, svm.tol).plot(ax)
 
-    def plot(self, ax: Any = None) -> Self:
-        """Draw on `ax`, or in a new figure. A value of zero runs off the bottom."""
-        ax, last = self._open(ax), self.reports[-1]
+    def plot(self, ax: Axes | None = None) -> Self:
+        """Draw the curves on logarithmic axes, where a value of zero runs off the bottom.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        self : ConvergenceDisplay
+            The display, with `ax_` and `figure_` set.
+        """
+        ax = self._open(ax)
+        last = self.reports[-1]
         steps = [max(report.iterations, 1) for report in self.reports]
         curves = {
             "KKT violation": [report.violation for report in self.reports],

@@ -1,14 +1,15 @@
 """Finding the support vector machine inside a search or a pipeline, and the rows that it sees."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from kerneltrick._core.runtime.arrays import Matrix
+from kerneltrick._core.runtime.arrays import Data, Matrix
 from kerneltrick.svm._base import BaseSVM
 
 
@@ -16,16 +17,17 @@ from kerneltrick.svm._base import BaseSVM
 class Model:
     """One of our estimators, and the transformers that come before it."""
 
-    svm: Any
-    steps: tuple[Any, ...] = ()
+    svm: BaseSVM
+    steps: tuple[TransformerMixin, ...] = ()
 
     @classmethod
-    def inside(cls, estimator: Any, steps: tuple[Any, ...] = ()) -> Self:
+    def inside(cls, estimator: BaseEstimator, steps: tuple[TransformerMixin, ...] = ()) -> Self:
         if isinstance(estimator, BaseSVM):
             return cls(estimator, steps)
         if isinstance(estimator, Pipeline):
             *first, last = (step for _, step in estimator.steps)
-            return cls.inside(last, (*steps, *(s for s in first if s not in (None, "passthrough"))))
+            transformers = [step for step in first if step not in (None, "passthrough")]
+            return cls.inside(last, (*steps, *transformers))
         if hasattr(estimator, "cv"):
             check_is_fitted(estimator)
         if hasattr(estimator, "best_estimator_"):
@@ -36,12 +38,12 @@ class Model:
             f"refitted search, not {kind.__module__}.{kind.__name__}."
         )
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Data) -> Data:
         for step in self.steps:
             X = step.transform(X)
         return X
 
-    def transformed_names(self, X: Any) -> list[str] | None:
+    def transformed_names(self, X: Data) -> list[str] | None:
         """Of the columns that `transform` gives, where every step can tell."""
         names = column_names(X)
         try:
@@ -52,14 +54,15 @@ class Model:
         return names
 
 
-def column_names(X: Any) -> list[str] | None:
+def column_names(X: Data) -> list[str] | None:
     return [str(name) for name in X.columns] if hasattr(X, "columns") else None
 
 
-def as_numbers(X: Any) -> Matrix | None:
+def as_numbers(X: Data) -> Matrix | None:
     """X as a table of finite numbers, if it is one."""
     if sparse.issparse(X):
-        return sparse.csr_array(X, dtype=float)
+        # The stubs do not know that any sparse matrix can be converted.
+        return sparse.csr_array(X, dtype=float)  # type: ignore[call-overload]
     try:
         table = np.asarray(X)
         if table.dtype.kind not in "biuf" and any(isinstance(value, str) for value in table.flat):

@@ -5,12 +5,14 @@ import html
 import io
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from kerneltrick._core.runtime.arrays import Array
+from kerneltrick._core.runtime.records import Record
 from kerneltrick.plot import _results as results
 from kerneltrick.plot._search import SearchDisplay
 from kerneltrick.tables import _importance as importance
@@ -20,8 +22,12 @@ from kerneltrick.tables._ranking import Curve, curve
 from kerneltrick.tables._scores import confusion, ranked_classes
 from kerneltrick.tables._threshold import positive_class
 
-_MOST_CONFUSED, _MOST_CURVES = 30, 6
+_MOST_CONFUSED = 30
+"""The classes that a confusion matrix can show and stay readable."""
+_MOST_CURVES = 6
+"""The curves that one picture can show and stay readable."""
 _RECALLS = 0.1, 0.25, 0.5, 0.75, 0.9
+"""The shares of a class for which a threshold is listed."""
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 46rem;
   margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
@@ -34,29 +40,30 @@ th, td { padding: 0.25rem 0.7rem; border-bottom: 1px solid #ddd; text-align: lef
 """
 
 
-def _table(rows: Iterable[Sequence[Any]], heads: Sequence[str] = (), shades: Any = None) -> str:
+def _table(
+    rows: Iterable[Sequence[object]], heads: Sequence[str] = (), shades: Array | None = None
+) -> str:
     """Each row starts with its name. A table with `heads` holds numbers."""
 
-    def cell(i: int, j: int, value: Any) -> str:
-        shade = (
-            ""
-            if shades is None
-            else f' style="background: rgba(0, 114, 178, {shades[i, j] / 2:.2f})"'
-        )
+    def cell(i: int, j: int, value: object) -> str:
+        shade = ""
+        if shades is not None:
+            shade = f' style="background: rgba(0, 114, 178, {shades[i, j] / 2:.2f})"'
         return f"<td{shade}>{html.escape(str(value))}</td>"
 
     head = "".join(f"<th>{html.escape(name)}</th>" for name in heads)
     body = ""
     for i, (name, *values) in enumerate(rows):
         cells = "".join(cell(i, j, value) for j, value in enumerate(values))
-        body += f"<tr><th>{html.escape(name)}</th>{cells}</tr>"
+        body += f"<tr><th>{html.escape(str(name))}</th>{cells}</tr>"
     kind = ' class="numbers"' if heads else ""
     return f"<div><table{kind}><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>"
 
 
-def _picture(draw: Callable[[Any], Any], description: str, height: float = 4.0) -> str:
+def _picture(draw: Callable[[Axes], object], description: str, height: float = 4.0) -> str:
     """As an SVG image, whose text the browser sets, so that every script has a font."""
-    figure, svg = Figure((7, height), layout="constrained"), io.BytesIO()
+    figure = Figure((7, height), layout="constrained")
+    svg = io.BytesIO()
     with (
         matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "0"}),
         warnings.catch_warnings(),
@@ -80,56 +87,65 @@ def _threshold_table(found: Curve) -> str:
     rows = []
     for threshold in sorted({float(f"{each:.2g}") for each in near}, reverse=True):
         if above := np.count_nonzero(found.thresholds > threshold):
-            shares = found.precision[above - 1], found.recall[above - 1]
-            rows.append((f"{threshold:g}", *map(percent, shares)))
+            precision, recall = found.precision[above - 1], found.recall[above - 1]
+            rows.append((f"{threshold:g}", percent(precision), percent(recall)))
     return _table(rows, ["Threshold", "Precision", "Recall"]) if rows else ""
 
 
 def _ranking_sections(outcome: Outcome) -> list[str]:
     model = outcome.fitted.model
-    classes = ranked_classes(outcome.held_out, positive := positive_class(model, None))
+    positive = positive_class(model, label=None)
+    classes = ranked_classes(outcome.held_out, positive)
     rarest = sorted(classes, key=lambda c: classes[c][0].sum())[:_MOST_CURVES]
-    if not (curves := {model.labels[c]: curve(*classes[c]) for c in sorted(rarest)}):
+    curves = {model.labels[c]: curve(*classes[c]) for c in sorted(rarest)}
+    if not curves:
         return []
     cut = f" These are the {_MOST_CURVES} rarest classes." if len(curves) < len(classes) else ""
     trade = _picture(lambda ax: results.draw_precision_recall(ax, curves), "Precision and recall")
+    advice = "A lower threshold finds more of a class, and is right less often."
+    if positive is None:
+        advice += cut
+    else:
+        advice += " <code>--threshold</code> sets it."
+        trade += _threshold_table(curves[model.labels[positive]])
     return [
         _section(
             "ROC curve",
             f"What each threshold finds, against its false alarms. The area below is the AUC.{cut}",
             _picture(lambda ax: results.draw_roc(ax, curves), "ROC curve"),
         ),
-        _section(
-            "Precision and recall",
-            "A lower threshold finds more of a class, and is right less often."
-            + (cut if positive is None else " <code>--threshold</code> sets it."),
-            trade + ("" if positive is None else _threshold_table(*curves.values())),
-        ),
+        _section("Precision and recall", advice, trade),
     ]
 
 
 def _search_sections(outcome: Outcome) -> list[str]:
-    model, search = outcome.fitted.model, outcome.fitted.tuned.search
+    model = outcome.fitted.model
+    search = outcome.fitted.tuned.search
     if search is None:
         return []
     candidates = [dict(each) for each in search.cv_results_["params"]]
     if len({(each["C"], each.get("gamma"), each.get("epsilon")) for each in candidates}) < 2:
         return []
-    for each in (each for each in candidates if "epsilon" in each):
-        each["epsilon"] *= model.target_scale[1]
-    scores, name = search.cv_results_["mean_test_score"], search.scoring
+    _, target_scale = model.target_scale
+    for each in candidates:
+        if "epsilon" in each:
+            each["epsilon"] *= target_scale
+    scores = search.cv_results_["mean_test_score"]
+    name = search.scoring
     if name == "neg_mean_squared_error":  # Of the standardised target.
-        scores, name = np.sqrt(-scores) * -model.target_scale[1], "minus the RMS error"
+        scores = np.sqrt(-scores) * -target_scale
+        name = "minus the RMS error"
     elif not isinstance(name, str):
         name = getattr(name, "scoring", "mean of AUC and average precision")
     table = {"params": candidates, "mean_test_score": scores}
     display = SearchDisplay(table, search.best_index_, name)
     caution = "Scores within the search. The best of many is optimistic, so quote the one above."
-    return [_section("Search", caution, _picture(display.plot, "Search map", 4.6))]
+    return [_section("Search", caution, _picture(display.plot, "Search map", height=4.6))]
 
 
-def _importance_section(found: dict[str, Any], task: str) -> str:
-    explanation, picture = "Shuffling no column changes the predictions.", ""
+def _importance_section(found: dict[str, Array], task: str) -> str:
+    explanation = "Shuffling no column changes the predictions."
+    picture = ""
     if not found:
         most = importance.MOST_COLUMNS
         explanation = f"They are measured for up to {most} columns, if a time limit allows."
@@ -145,19 +161,22 @@ def _importance_section(found: dict[str, Any], task: str) -> str:
     return _section("Permutation importances", explanation, picture)
 
 
-def _class_sections(outcome: Outcome, classes: list[dict[str, Any]]) -> list[str]:
-    held, labels = outcome.held_out, outcome.fitted.model.labels
-    positive = positive_class(outcome.fitted.model, None)
+def _class_sections(outcome: Outcome, classes: list[Record]) -> list[str]:
+    held = outcome.held_out
+    labels = outcome.fitted.model.labels
+    positive = positive_class(outcome.fitted.model, label=None)
     rows = [
         (c["label"], f"{c['rows']:,}", percent(c["precision"]), percent(c["recall"]))
         for c in classes
     ]
     counts = confusion(held, len(labels))
-    shown = sorted((counts.diagonal() - counts.sum(axis=1)).argsort(kind="stable")[:_MOST_CONFUSED])
-    names, shares = [labels[c] for c in shown], counts / counts.sum(axis=1, keepdims=True).clip(1)
-    cut = f" These are the {_MOST_CONFUSED} classes with most mistakes." * (
-        len(shown) < len(labels)
-    )
+    mistakes = counts.sum(axis=1) - counts.diagonal()
+    shown = sorted((-mistakes).argsort(kind="stable")[:_MOST_CONFUSED])
+    names = [labels[c] for c in shown]
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
+    cut = ""
+    if len(shown) < len(labels):
+        cut = f" These are the {_MOST_CONFUSED} classes with most mistakes."
     return [
         _section(
             "Each class",
@@ -170,8 +189,8 @@ def _class_sections(outcome: Outcome, classes: list[dict[str, Any]]) -> list[str
             f"A row for each actual class, and a column for each predicted one.{cut}",
             _table(
                 [(labels[c], *counts[c, shown]) for c in shown],
-                ["", *names],
-                shares[shown][:, shown],
+                heads=["", *names],
+                shades=shares[shown][:, shown],
             ),
         ),
         *_ranking_sections(outcome),
@@ -186,7 +205,8 @@ def _class_sections(outcome: Outcome, classes: list[dict[str, Any]]) -> list[str
 
 
 def report_html(outcome: Outcome, name: str, notes: Sequence[str]) -> str:
-    facts, held = model_facts(outcome.fitted.model), outcome.held_out
+    facts = model_facts(outcome.fitted.model)
+    held = outcome.held_out
     model, support, *scores = (line for line in fit_lines(facts) if line[0] != "Verdict")
     sections = [f'<p id="verdict">{html.escape(facts["verdict"])}</p>'] if facts["verdict"] else []
     explanation = f"From held-out rows. The saved model was fitted on {facts['rows']:,} rows."
@@ -210,7 +230,9 @@ def report_html(outcome: Outcome, name: str, notes: Sequence[str]) -> str:
     details = [*schema_lines(facts), model, support, *(("Note", note) for note in notes)]
     sections.append(_section("Data and model", "", _table(details)))
     subject = facts["target"] or "Outliers"
-    title = html.escape(f"{'Column ' * subject.isdecimal()}{subject} in {name}")
+    if subject.isdecimal():
+        subject = f"Column {subject}"
+    title = html.escape(f"{subject} in {name}")
     return (
         '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8"><meta name="viewport" '
         f'content="width=device-width, initial-scale=1"><title>{title}</title>'

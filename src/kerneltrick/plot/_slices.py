@@ -1,19 +1,28 @@
 """The plane through the input space on which a model is drawn."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
 from sklearn.decomposition import PCA
 
-from kerneltrick._core.runtime.arrays import Array, Matrix
+from kerneltrick._core.runtime.arrays import Array, Data, Matrix
 from kerneltrick.kernels import Kernel
 from kerneltrick.kernels._metrics import dense
 from kerneltrick.plot._models import Model, as_numbers, column_names
 
+Features: TypeAlias = Sequence[str | int]
+"""Two columns, each by its name or its position."""
+
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+_PADDING = 0.08
+"""The room on each side of the data, as a share of its range."""
+_GRID_VALUES = 2e7
+"""The features of all grid points together, which bounds the time that a picture takes."""
+_LEAST_RESOLUTION, _MOST_RESOLUTION = 20, 300
 
 
 @dataclass(frozen=True)
@@ -21,17 +30,20 @@ class Space:
     """Rows as numbers, and the model that takes such rows."""
 
     model: Model
-    X: Any
+    X: Data
     """As the model takes them."""
     table: Matrix
     names: list[str]
 
     @classmethod
-    def of(cls, model: Model, X: Any, dimensions: int) -> Self:
+    def of(cls, model: Model, X: Data, dimensions: int) -> Self:
         """The caller's own columns if they fit in `dimensions`, or else those the kernel sees."""
-        table, names = as_numbers(X), column_names(X)
+        table = as_numbers(X)
+        names = column_names(X)
         if table is None or table.shape[1] > dimensions:
-            model, X, names = Model(model.svm), model.transform(X), model.transformed_names(X)
+            names = model.transformed_names(X)
+            X = model.transform(X)
+            model = Model(model.svm)
             table = as_numbers(X)
         if model.svm.kernel == "precomputed":
             raise ValueError("A precomputed kernel cannot be drawn: it has no input space.")
@@ -40,26 +52,33 @@ class Space:
         plain = [f"x{column + 1}".translate(_SUBSCRIPTS) for column in range(table.shape[1])]
         return cls(model, X, table, names or plain)
 
-    def inputs(self, rows: Array) -> Any:
+    def inputs(self, rows: Array) -> Data:
         """Made-up rows, ready for the support vector machine."""
-        X, kernel = self.model.transform(_like(self.X, rows)), self.model.svm.kernel_
+        X = self.model.transform(_like(self.X, rows))
+        kernel = self.model.svm.kernel_
         leaves = kernel.leaves() if isinstance(kernel, Kernel) else []
         if any(leaf.core.needs_nonnegative_rows for leaf in leaves):
             # The picture's edges reach past the data, and so perhaps past the kernel's domain.
-            is_signed = dense(as_numbers(self.model.svm.support_vectors_)).min(axis=0) < 0
+            vectors = as_numbers(self.model.svm.support_vectors_)
+            assert vectors is not None
+            is_signed = dense(vectors).min(axis=0) < 0
             return _like(X, np.maximum(dense(X), np.where(is_signed, -np.inf, 0)))
         return X
 
 
-def _like(X: Any, rows: Array) -> Any:
+def _like(X: Data, rows: Array) -> Data:
+    """The rows in the same kind of container as X."""
+    container = type(X)
     if hasattr(X, "columns"):
-        return type(X)(dict(zip(X.columns, rows.T, strict=True)))
-    return type(X)(rows) if sparse.issparse(X) else rows
+        return container(dict(zip(X.columns, rows.T, strict=True)))
+    return container(rows) if sparse.issparse(X) else rows
 
 
 def span(values: Array, count: int) -> Array:
     """Evenly spaced numbers from a little below `values` to a little above."""
-    pad = 0.08 * np.ptp(values) or 1
+    pad = _PADDING * np.ptp(values)
+    if pad == 0:
+        pad = 1
     return np.linspace(values.min() - pad, values.max() + pad, count)
 
 
@@ -72,8 +91,9 @@ class Slice:
     labels: list[str]
 
     @classmethod
-    def through(cls, space: Space, features: Any) -> Self:
-        table, count = space.table, len(space.names)
+    def through(cls, space: Space, features: Features | None) -> Self:
+        table = space.table
+        count = len(space.names)
         mean = table.mean(axis=0)
         if features is None and count > 2:
             pca = PCA(2, random_state=0).fit(table)
@@ -82,7 +102,8 @@ class Slice:
             return cls(mean, pca.components_, labels)
         columns = list(range(count)) if features is None else _columns(features, space.names)
         basis = np.zeros((2, count))
-        basis[range(len(columns)), columns], mean[columns] = 1, 0
+        basis[range(len(columns)), columns] = 1
+        mean[columns] = 0
         return cls(mean, basis, [space.names[column] for column in columns])
 
     def project(self, table: Matrix) -> Array:
@@ -91,10 +112,11 @@ class Slice:
     @property
     def resolution(self) -> int:
         """Grid points a side: fewer for wide rows, which are dense on a slice."""
-        return int(np.clip(math.sqrt(2e7 / len(self.origin)), 20, 300))
+        affordable = math.sqrt(_GRID_VALUES / len(self.origin))
+        return int(np.clip(affordable, _LEAST_RESOLUTION, _MOST_RESOLUTION))
 
 
-def _columns(features: Any, names: list[str]) -> list[int]:
+def _columns(features: Features, names: list[str]) -> list[int]:
     places = {key: place for place, name in enumerate(names) for key in (place, name)}
     columns = [places.get(feature, -1) for feature in np.array(features, object, ndmin=1)]
     if len(columns) != 2 or -1 in columns or columns[0] == columns[1]:

@@ -12,7 +12,8 @@ from kerneltrick.tables._reading.spelling import category_key, is_numeric_gap
 from kerneltrick.tables._reading.table import Numbers, Table
 
 USED_KINDS = "number", "date", "category", "sparse"
-_TRUTHS = ("true", "false"), ("1.", "0.")
+_BOOLEAN_WORDS, _BOOLEAN_DIGITS = ("true", "false"), ("1.", "0.")
+"""As `category_key` spells them. Either pair can stand for the other."""
 _CURRENCIES = set("$€£¥")
 _SAME_SCALE, _OTHER_MARK = 5, 100
 """Factors off the typical value: one still on its scale, and one that suggests a misread mark."""
@@ -44,7 +45,7 @@ class Column:
         if gaps := sorted(key for key in alike if key and is_numeric_gap(key)):
             alike.setdefault("", alike[gaps[0]])
         keys = alike.keys() - {""}
-        for known, others in _TRUTHS, _TRUTHS[::-1]:
+        for known, others in (_BOOLEAN_WORDS, _BOOLEAN_DIGITS), (_BOOLEAN_DIGITS, _BOOLEAN_WORDS):
             if keys == set(known):
                 alike |= {other: alike[key] for key, other in zip(known, others, strict=True)}
         return exact, alike
@@ -56,9 +57,14 @@ class Column:
         return np.array(known, np.int64)
 
     def values(self, table: Table, position: int) -> Matrix:
-        """Numbers with NaN for gaps, or codes with -1 for unknown categories."""
+        """The matrix of LIBSVM text, or else the column's `array`."""
         if self.kind == "sparse":
+            assert table.matrix is not None
             return table.matrix
+        return self.array(table, position)
+
+    def array(self, table: Table, position: int) -> Array:
+        """Numbers with NaN for gaps, or codes with -1 for unknown categories."""
         if self.kind == "category":
             codes, texts = table.texts(position)
             return self.codes(texts)[codes]
@@ -79,43 +85,61 @@ class Column:
             if not (is_assumed and self._is_off(numbers.values, _OTHER_MARK)):
                 return numbers
         point, comma = (table.numbers(position, mark, self.unit) for mark in ".,")
-        if not (is_unclear := abs(point.values - comma.values) > 0).any():
+        is_unclear = abs(point.values - comma.values) > 0
+        if not is_unclear.any():
             return min(point, comma, key=lambda numbers: numbers.is_wrong.sum())
-        for numbers in (point, comma) if self.typical else ():
-            if not self._is_off(numbers.values[is_unclear], _SAME_SCALE):
-                return numbers
+        if self.typical:
+            for numbers in point, comma:
+                if not self._is_off(numbers.values[is_unclear], _SAME_SCALE):
+                    return numbers
         problem = "could have a decimal point or a decimal comma. Say which with --decimal."
         raise table.fault(position, is_unclear, problem)
 
     def _is_off(self, values: Array, factor: float) -> bool:
         """Whether the values are mostly that many times larger or smaller than training's."""
-        if not self.typical or not (size := typical_size(values)):
+        if not self.typical:
+            return False
+        size = typical_size(values)
+        if size is None:
             return False
         return not 1 / factor < size / self.typical < factor
 
+    def _is_day_first(
+        self, table: Table, position: int, codes: Array, texts: list[str]
+    ) -> bool | None:
+        """By earlier batches, the user, these dates or else training. None if nothing says."""
+        source = table.source
+        if position in source.day_first:
+            return source.day_first[position]
+        if source.reading.dates:
+            return source.reading.dates == "day-first"
+        shown = day_comes_first(texts)
+        if not isinstance(shown, str):
+            return shown
+        if self.day_first is None or self.sign not in ("", shape_of(shown)):
+            problem = "could have its day or its month first. Say which with --dates."
+            table.check(position, codes == texts.index(shown), problem)
+        return self.day_first
+
     def _days(self, table: Table, position: int) -> Numbers:
-        (codes, texts), source = table.texts(position), table.source
-        said = source.reading.dates == "day-first" if source.reading.dates else None
-        day_first: bool | str | None = source.day_first.get(position, said)
-        if day_first is None and isinstance(day_first := day_comes_first(texts), str):
-            if self.day_first is None or self.sign not in ("", shape_of(day_first)):
-                problem = "could have its day or its month first. Say which with --dates."
-                table.check(position, codes == texts.index(day_first), problem)
-            day_first = self.day_first
+        codes, texts = table.texts(position)
+        day_first = self._is_day_first(table, position, codes, texts)
         if day_first is not None:
-            source.day_first[position] = bool(day_first)
-        days = parse_dates(texts, bool(day_first), self.first_year)
+            table.source.day_first[position] = day_first
+        days = parse_dates(texts, day_first=bool(day_first), first_year=self.first_year)
         is_wrong = np.isnan(days) & ~np.array(list(map(is_numeric_gap, texts)), bool)
         return Numbers(days[codes], is_wrong[codes], np.full(len(codes), ""))
 
     def _as_trained(self, table: Table, position: int, numbers: Numbers) -> Array:
         """The values on the training's scale, where only one of the two tables writes `%`."""
-        values, is_sized = numbers.values, abs(numbers.values) > 0
+        values = numbers.values
         if self.typical is None:
             table.check(position, numbers.units == ":", "is a time, not a number.")
             return values
-        signs = {sign := sign_of(table, position, numbers), self.sign}
-        if len(signs) == 1 or not is_sized.any() or signs - _CURRENCIES == {""}:
+        is_nonzero = abs(values) > 0
+        sign = sign_of(table, position, numbers)
+        signs = {sign, self.sign}
+        if len(signs) == 1 or not is_nonzero.any() or signs - _CURRENCIES == {""}:
             return values
         if signs == {"%", ""}:
             # A spreadsheet holds 5% as 0.05, but a person would type 5.
@@ -124,7 +148,7 @@ class Column:
                     return scaled
         spelled = f"with {self.sign!r}" if self.sign else f"without {sign!r}"
         problem = f"may be on another scale. Write it {spelled}, as in training."
-        raise table.fault(position, is_sized, problem)
+        raise table.fault(position, is_nonzero, problem)
 
 
 def typical_size(values: Array) -> float | None:
@@ -135,13 +159,14 @@ def typical_size(values: Array) -> float | None:
 
 def sign_of(table: Table, position: int, numbers: Numbers) -> str:
     """The one sign of the column's numbers. A zero may lack it, and so may an amount of money."""
-    is_sized = abs(numbers.values) > 0
-    if not (counts := collections.Counter(numbers.units[is_sized & (numbers.units != "")])):
+    is_nonzero = abs(numbers.values) > 0
+    counts = collections.Counter(numbers.units[is_nonzero & (numbers.units != "")])
+    if not counts:
         return ""
     sign = counts.most_common(1)[0][0]
-    is_other = is_sized & (numbers.units != sign)
+    is_other = is_nonzero & (numbers.units != sign)
     if sign in _CURRENCIES:
         is_other &= numbers.units != ""
-    example = table.cells[position][(is_sized & (numbers.units == sign)).argmax()]
+    example = table.cells[position][(is_nonzero & (numbers.units == sign)).argmax()]
     table.check(position, is_other, f"and {example!r} may be in different units. Write them alike.")
     return str(sign[0])

@@ -2,15 +2,20 @@
 
 import dataclasses
 import math
-from typing import Any
+from collections.abc import Callable
 
+from sklearn.base import BaseEstimator
+
+from kerneltrick._core.runtime.records import Record
 from kerneltrick.tables._columns import USED_KINDS
 from kerneltrick.tables._model import TableModel
 from kerneltrick.tables._reading.source import listed
 from kerneltrick.tables._schema import Schema
 
-_MOST_NAMES = 40
+_MOST_NAMES, _MOST_CLASSES = 40, 12
+"""Longer lists are cut short."""
 _NOTABLE_BIAS = 0.03
+"""A total that is off by a smaller share is not worth a warning."""
 _HEADINGS = {
     "number": "Numbers",
     "date": "Dates",
@@ -24,11 +29,11 @@ _HEADINGS = {
 }
 
 
-def schema_facts(schema: Schema) -> dict[str, Any]:
+def schema_facts(schema: Schema) -> Record:
     target = schema.target
     return {
         "task": schema.task,
-        "target": target and target.name,
+        "target": target.name if target else None,
         "classes": target.categories if target else [],
         "columns": [
             {"name": column.name, "type": column.kind, "used": column.kind in USED_KINDS}
@@ -37,12 +42,13 @@ def schema_facts(schema: Schema) -> dict[str, Any]:
     }
 
 
-def model_facts(model: Any) -> dict[str, Any]:
+def model_facts(model: TableModel | BaseEstimator) -> Record:
     """Of a table's model, an estimator or a search."""
     facts = {}
     if isinstance(model, TableModel):
-        facts, model = schema_facts(model.schema) | model.summary, model.estimator
+        facts = schema_facts(model.schema) | model.summary
         facts["verdict"] = verdict(facts["score"])
+        model = model.estimator
     model = getattr(model, "best_estimator_", model)
     report = getattr(model, "solve_report_", None)
     own = {
@@ -53,26 +59,23 @@ def model_facts(model: Any) -> dict[str, Any]:
         "features": getattr(model, "n_features_in_", None),
         "feature_names": list(getattr(model, "feature_names_in_", [])),
         "support_vectors": len(model.support_),
-        "solver": report and dataclasses.asdict(report),
+        "solver": dataclasses.asdict(report) if report else None,
     }
     return own | facts
 
 
-def schema_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
+def schema_lines(facts: Record) -> list[tuple[str, str]]:
     lines = []
     if "task" in facts:
-        lines.append(
-            ("Task", facts["task"] + (f" of {facts['target']!r}" if facts["target"] else ""))
-        )
+        of_target = f" of {facts['target']!r}" if facts["target"] else ""
+        lines.append(("Task", facts["task"] + of_target))
     if facts["classes"]:
-        lines.append(("Classes", listed(facts["classes"], 12)))
+        lines.append(("Classes", listed(facts["classes"], _MOST_CLASSES)))
     for kind, heading in _HEADINGS.items():
-        if names := [
-            column["name"] for column in facts.get("columns", []) if column["type"] == kind
-        ]:
-            lines.append(
-                (heading, listed(names, _MOST_NAMES if kind in USED_KINDS else len(names)))
-            )
+        names = [column["name"] for column in facts.get("columns", []) if column["type"] == kind]
+        if names:
+            most = _MOST_NAMES if kind in USED_KINDS else len(names)
+            lines.append((heading, listed(names, most)))
     if facts.get("feature_names"):
         lines.append(("Features", listed(facts["feature_names"], _MOST_NAMES)))
     return lines
@@ -86,7 +89,7 @@ def _figure(value: float) -> str:
     return "undefined" if math.isnan(value) else f"{value:.3f}"
 
 
-def beats_baseline(score: dict[str, Any]) -> bool:
+def beats_baseline(score: Record) -> bool:
     """By more than the luck of the scored rows."""
     if score.get("headline") == "auc":
         return bool(score["auc_interval"][0] > 0.5)
@@ -94,12 +97,14 @@ def beats_baseline(score: dict[str, Any]) -> bool:
     return bool(score["interval"][0] > max(score["baseline"], 0))
 
 
-def verdict(score: dict[str, Any]) -> str | None:
+def verdict(score: Record) -> str | None:
     value = score["value"]
     if score.get("headline") == "auc":
-        figures, lead = f"AUC {_figure(score['auc'])}, against 0.5 for chance", score["auc"] - 0.5
+        figures = f"AUC {_figure(score['auc'])}, against 0.5 for chance"
+        lead = score["auc"] - 0.5
     elif score["metric"] == "r2" and not math.isnan(value):
-        figures, lead = f"R-squared {_figure(value)}, against 0 for a constant", value
+        figures = f"R-squared {_figure(value)}, against 0 for a constant"
+        lead = value
     elif score["metric"] == "accuracy":
         figures = f"accuracy {percent(value)}, against {percent(score['baseline'])}"
         lead = value - score["baseline"]
@@ -111,15 +116,18 @@ def verdict(score: dict[str, Any]) -> str | None:
     return f"No better than the baseline{doubt}: {figures}."
 
 
-def _interval_line(score: dict[str, Any], value: float, interval: list[float], shown: Any) -> str:
+def _interval_line(
+    score: Record, value: float, interval: list[float], shown: Callable[[float], str]
+) -> str:
     low, high = map(shown, interval)
     return f"{shown(value)} (95% interval {low} to {high}), on {score['rows']:,} rows"
 
 
-def _ranking_lines(score: dict[str, Any]) -> list[tuple[str, str]]:
+def _ranking_lines(score: Record) -> list[tuple[str, str]]:
     if "auc" not in score:
         return []
-    precision, chance = map(_figure, (score["average_precision"], score["baseline_precision"]))
+    precision = _figure(score["average_precision"])
+    chance = _figure(score["baseline_precision"])
     which = f" for {score['positive']!r}" if score.get("positive") is not None else ""
     return [
         ("AUC", _interval_line(score, score["auc"], score["auc_interval"], _figure)),
@@ -127,7 +135,7 @@ def _ranking_lines(score: dict[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
-def _main_lines(score: dict[str, Any]) -> list[tuple[str, str]]:
+def _main_lines(score: Record) -> list[tuple[str, str]]:
     shown = _figure if score["metric"] == "r2" else percent
     name, trivial = {
         "accuracy": ("Accuracy", "for always saying the commonest class"),
@@ -140,12 +148,14 @@ def _main_lines(score: dict[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
-def class_line(score: dict[str, Any]) -> str:
+def class_line(score: Record) -> str:
     return f"precision {percent(score['precision'])}, recall {percent(score['recall'])}"
 
 
-def score_lines(score: dict[str, Any]) -> list[tuple[str, str]]:
-    lines = [("Verdict", text)] if (text := verdict(score)) else []
+def score_lines(score: Record) -> list[tuple[str, str]]:
+    lines = []
+    if text := verdict(score):
+        lines.append(("Verdict", text))
     if score.get("headline") == "auc":
         lines += _ranking_lines(score) + _main_lines(score)
     else:
@@ -154,7 +164,8 @@ def score_lines(score: dict[str, Any]) -> list[tuple[str, str]]:
         lines.append(("RMS error", f"{score['rmse']:.4g}, against {score['baseline_rmse']:.4g}"))
         lines.append(("Mean absolute error", f"{score['mae']:.4g}"))
     low, high = score.get("total_ratio_interval", (1, 1))
-    if (high < 1 or low > 1) and abs(bias := score["total_ratio"] - 1) >= _NOTABLE_BIAS:
+    bias = score.get("total_ratio", 1) - 1
+    if (high < 1 or low > 1) and abs(bias) >= _NOTABLE_BIAS:
         way = f"{abs(bias):.0%} {'less' if bias < 0 else 'more'}"
         lines.append(("Biased in total", f"the predictions add up to {way} than the actual values"))
     if "balanced_accuracy" in score:
@@ -167,8 +178,8 @@ def score_lines(score: dict[str, Any]) -> list[tuple[str, str]]:
     return lines
 
 
-def _method(validation: dict[str, Any]) -> str:
-    folds, held_out, group = (validation[key] for key in ("folds", "held_out", "group"))
+def _method(validation: Record) -> str:
+    folds, held_out, group = validation["folds"], validation["held_out"], validation["group"]
     if time := validation.get("time"):
         which = f"the latest {1 / folds:.0%} by {time!r}"
     elif held_out > 1:
@@ -179,7 +190,7 @@ def _method(validation: dict[str, Any]) -> str:
     return f"{which}{split}, kept out of encoding, tuning and calibration"
 
 
-def fit_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
+def fit_lines(facts: Record) -> list[tuple[str, str]]:
     parameters = ", ".join(
         f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}"
         for name, value in facts["parameters"].items()

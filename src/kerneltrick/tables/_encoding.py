@@ -7,12 +7,13 @@ from typing import Self, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from kerneltrick._core.formats.libsvm.ranges import Ranges
-from kerneltrick._core.gram.rows import narrowed
+from kerneltrick._core.formats.libsvm.ranges import Ranges, only_columns
 from kerneltrick._core.runtime.arrays import Array, Matrix, offsets_of
 from kerneltrick.kernels._metrics import dense
 
 MOST_CATEGORIES = 200
+_DENSE_FEATURES_PER_COLUMN = 3
+"""With more, most features are the zeros of one-hot columns, and the matrix is kept sparse."""
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,9 @@ class Standardised:
 
     @property
     def width(self) -> int:
-        return 1 + self.has_flag
+        return 2 if self.has_flag else 1
 
-    def __call__(self, values: Array) -> Matrix:
+    def __call__(self, values: Array) -> Array:
         gaps = np.isnan(values)
         scaled = (np.where(gaps, self.fill, values) - self.centre) / self.scale
         return np.column_stack([scaled, gaps]) if self.has_flag else scaled[:, None]
@@ -59,7 +60,7 @@ class OneHot:
     def width(self) -> int:
         return len(self.kept)
 
-    def __call__(self, codes: Array) -> Matrix:
+    def __call__(self, codes: Array) -> sparse.csr_array:
         is_kept = np.isin(codes, self.kept)
         entries = (
             np.ones(is_kept.sum()),
@@ -78,15 +79,15 @@ class RangeScaled:
 
     @classmethod
     def of(cls, X: Matrix) -> Self:
-        found = Ranges.of(X, 0, 1, None)
+        found = Ranges.of(sparse.csr_array(X), lower=0, upper=1, y=None)
         return cls(found.indices.astype(np.int64), found.x.most - found.x.least)
 
     @property
     def width(self) -> int:
         return len(self.indices)
 
-    def __call__(self, X: Matrix) -> Matrix:
-        X = narrowed(X, self.indices, 1)[:, :-1]
+    def __call__(self, X: Matrix) -> sparse.csr_array:
+        X = only_columns(X, self.indices)
         return sparse.csr_array((X.data / self.ranges[X.indices], X.indices, X.indptr), X.shape)
 
 
@@ -99,8 +100,19 @@ CODERS: dict[str, type[Coder]] = {
 }
 
 
+def fitted_coder(kind: str, values: Matrix) -> Coder:
+    """The coder for a column of this kind, learned from its training values."""
+    if kind == "sparse":
+        return RangeScaled.of(values)
+    return CODERS[kind].of(dense(values))
+
+
 def encoded(coders: Sequence[Coder], values: Sequence[Matrix]) -> Matrix:
-    parts = [coder(column) for coder, column in zip(coders, values, strict=True)]
-    if sum(coder.width for coder in coders) <= 3 * len(coders):
+    """The features of each column, side by side."""
+    parts = [
+        coder(column) if isinstance(coder, RangeScaled) else coder(dense(column))
+        for coder, column in zip(coders, values, strict=True)
+    ]
+    if sum(coder.width for coder in coders) <= _DENSE_FEATURES_PER_COLUMN * len(coders):
         return np.hstack([dense(part) for part in parts])
     return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")

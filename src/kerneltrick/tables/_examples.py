@@ -15,6 +15,7 @@ import pandas as pd
 from kerneltrick._core.data.equal_rows import row_keys
 from kerneltrick._core.data.folds import dealt_folds, held_out_together
 from kerneltrick._core.runtime.arrays import Array, Matrix
+from kerneltrick.kernels._metrics import dense
 from kerneltrick.tables._cases import likeness
 from kerneltrick.tables._inference import YEARS, categorical, has_id_name, numeric
 from kerneltrick.tables._reading.dates import is_date
@@ -27,11 +28,15 @@ Split = tuple[Array, Array]
 """The rows to train on, and the rows to score."""
 
 LEAST_ROWS, _LEAST_GROUPS, _LEAST_TIMES = 10, 3, 5
+"""With fewer, too little is left to train on once some are held out."""
+_REPEATS_OVER_CHANCE, _REPEATED_ONE_IN = 10, 100
+"""Repeated rows are copies if they are this many times likelier than chance, and not this rare."""
 _IN_ORDER = 0.8
 """The share of a date's changes that go one way. The rest may start another store's rows, say."""
 _CALENDAR = YEARS, (180001, 210012), (18000101, 21001231)
 """Numbers that can be years, years and months, or whole dates."""
 _TUNING_WINDOWS = 0.55, 0.7, 0.85, 1.0
+"""The edges of the periods that a search scores on, as shares of the rows in the order of time."""
 _SPANS = 20
 """Rows that are close in time are alike, so each of this many spans counts as one group."""
 _TIME_NAME = re.compile(
@@ -53,7 +58,8 @@ class Examples:
         return len(self.y)
 
     def at(self, rows: Array) -> "Examples":
-        groups, times = (None if a is None else a[rows] for a in (self.groups, self.times))
+        groups = None if self.groups is None else self.groups[rows]
+        times = None if self.times is None else self.times[rows]
         values = [column[rows] for column in self.values]
         return Examples(values, self.y[rows], self.classes[rows], groups, times)
 
@@ -77,7 +83,9 @@ class Examples:
         if self.times is None:
             return self._usable(self._folds(folds, seed))
         # The latest rows are scored at once, or one fold of their groups at a time.
-        return self._forwards([(1 - 1 / folds, 1.0)] * (1 if self.groups is None else folds), seed)
+        repeats = 1 if self.groups is None else folds
+        latest = (1 - 1 / folds, 1.0)
+        return self._forwards([latest] * repeats, seed)
 
     def tuning_splits(self, folds: int, seed: int) -> list[Split]:
         if self.times is None:
@@ -92,7 +100,8 @@ class Examples:
     def _forwards(self, windows: list[tuple[float, float]], seed: int) -> list[Split]:
         """One for each window, whose ends are shares of the rows in the order of their times."""
         assert self.times is not None
-        ordered, masks = np.append(np.sort(self.times), np.inf), []
+        ordered = np.append(np.sort(self.times), np.inf)
+        masks = []
         for start, stop in windows:
             first, end = ordered[int(start * len(self))], ordered[int(stop * len(self))]
             masks.append((self.times < first, (first <= self.times) & (self.times < end)))
@@ -113,22 +122,27 @@ class Examples:
 
 def _copies(columns: list[Matrix], is_sparse: bool) -> Array | None:
     """A group for each distinct row, if far more rows repeat than chance explains."""
-    group, chance = np.zeros(count := columns[0].shape[0], np.int64), count**2 / 2
+    count = columns[0].shape[0]
     if is_sparse:
-        group, chance = pd.factorize(row_keys(columns[0]))[0], 0
-    for values in () if is_sparse else columns:
-        codes = pd.factorize(values, use_na_sentinel=False)[0]
-        chance *= ((np.bincount(codes) / count) ** 2).sum()
-        group = pd.factorize(group * count + codes)[0]
+        group = pd.factorize(row_keys(columns[0]))[0]
+        pairs_by_chance = 0.0
+    else:
+        group = np.zeros(count, np.int64)
+        pairs_by_chance = count**2 / 2
+        for values in columns:
+            codes = pd.factorize(dense(values), use_na_sentinel=False)[0]
+            pairs_by_chance *= ((np.bincount(codes) / count) ** 2).sum()
+            group = pd.factorize(group * count + codes)[0]
     distinct = int(group.max()) + 1
-    are_copies = distinct >= LEAST_ROWS and count - distinct > max(10 * chance, count / 100)
+    unremarkable = max(_REPEATS_OVER_CHANCE * pairs_by_chance, count / _REPEATED_ONE_IN)
+    are_copies = distinct >= LEAST_ROWS and count - distinct > unremarkable
     return group if are_copies else None
 
 
 def _group_codes(table: Table, position: int) -> tuple[Array, Array]:
     """A group for each row, and which rows name none and so are one of their own."""
     column = categorical(table, position)
-    codes = column.values(table, position)
+    codes = column.array(table, position)
     is_gap = (codes == 0) & (not column.categories[0])
     return np.where(is_gap, len(codes) + np.arange(len(codes)), codes), is_gap
 
@@ -137,14 +151,18 @@ def _groups(
     table: Table, schema: Schema, roles: Roles, y: Array, time: str | None
 ) -> tuple[str | None, Array | None]:
     """The column of --group, or else an identifier that repeats, even one that is ignored."""
-    source, found = table.source, {}
+    source = table.source
     if roles.group:
-        groups, is_gap = _group_codes(table, at := source.position(roles.group))
+        at = source.position(roles.group)
+        groups, is_gap = _group_codes(table, at)
         table.check(at, is_gap, "is not a group.")
         if len(np.unique(groups)) < _LEAST_GROUPS:
             raise ValueError(f"--group needs at least {_LEAST_GROUPS} groups in {roles.group!r}.")
         return source.names[at], groups
-    for column in [] if roles.no_group else schema.columns:
+    if roles.no_group:
+        return None, None
+    found = {}
+    for column in schema.columns:
         name = column.name
         is_id = column.kind == "identifier" or (column.kind == "ignored" and has_id_name(name))
         if is_id and name != time and not pd.Index(table.cells[source.position(name)]).is_unique:
@@ -156,12 +174,14 @@ def _groups(
     # A few repeats, as in a list of names, say nothing of how alike the rows of a group are.
     repeats = {name: len(groups) - len(np.unique(groups)) for name, groups in found.items()}
     common = [name for name in found if 2 * repeats[name] >= max(repeats.values())]
-    name = max(common, key=lambda name: likeness(found[name], y, schema.task == "classification"))
+    are_classes = schema.task == "classification"
+    name = max(common, key=lambda name: likeness(found[name], y, are_classes))
     return name, found[name]
 
 
 def _is_in_order(times: Array, is_dated: bool) -> bool:
-    signs = np.sign(np.diff(known := times[~np.isnan(times)]))
+    known = times[~np.isnan(times)]
+    signs = np.sign(np.diff(known))
     if len(np.unique(known)) < _LEAST_TIMES or 2 * len(known) <= len(times):
         return False
     is_dated |= any(low <= known.min() and known.max() <= high for low, high in _CALENDAR)
@@ -177,21 +197,28 @@ def _times(
 
     `values` are those of the used columns.
     """
-    source, used = table.source, zip(schema.used, values, strict=True)
-    parsed = {column.name: each for column, each in used if column.kind in ("number", "date")}
+    source = table.source
+    used = zip(schema.used, values, strict=True)
+    parsed = {
+        column.name: dense(each) for column, each in used if column.kind in ("number", "date")
+    }
 
     def times_of(at: int) -> Array:
         name = source.names[at]
-        return parsed[name] if name in parsed else numeric(table, at).values(table, at)
+        return parsed[name] if name in parsed else numeric(table, at).array(table, at)
 
     if roles.time:
-        return source.names[at := source.position(roles.time)], times_of(at)
-    for column in [] if roles.no_time or schema.is_sparse else schema.columns:
+        at = source.position(roles.time)
+        return source.names[at], times_of(at)
+    if roles.no_time or schema.is_sparse:
+        return None, None
+    for column in schema.columns:
         at = source.position(column.name)
         is_dated = column.kind == "date" or is_date(cell_text(table.cells[at][0]))
         if is_dated or _TIME_NAME.search(column.name):
             with contextlib.suppress(ValueError):  # An unused column may hold anything.
-                if _is_in_order(times := times_of(at), is_dated):
+                times = times_of(at)
+                if _is_in_order(times, is_dated):
                     return column.name, times
     return None, None
 
@@ -200,7 +227,8 @@ def examples_of(
     table: Table, schema: Schema, roles: Roles, notes: list[str]
 ) -> tuple[Examples, dict[str, str | None]]:
     """The rows that have a target, and the columns that are their "group" and "time"."""
-    source, y = table.source, np.zeros(len(table.rows))
+    source = table.source
+    y = np.zeros(len(table.rows))
     if (position := schema.target_position) is not None:
         y, is_known = schema.targets(table, position)
         if not is_known.all():
@@ -225,7 +253,8 @@ def examples_of(
             f"The table is in the order of {time!r}, so it is tuned and scored forwards in time. "
             "--no-time overrides that."
         )
-    if times is None and (copies := _copies(values, schema.is_sparse)) is not None:
+    copies = _copies(values, schema.is_sparse) if times is None else None
+    if copies is not None:
         count = len(copies) - int(copies.max()) - 1
         notes.append(f"Rows that repeat another stay in the same fold as it: {count:,}.")
         groups = held_out_together(copies, groups, _LEAST_GROUPS)

@@ -18,7 +18,9 @@ from kerneltrick.tables._scores import HeldOut, trivial_prediction
 NESTED_ROWS, _NESTED_GROUPS = 2500, 50
 """Up to this many rows or groups, every fold is held out in turn."""
 _ENOUGH_SCORED_ROWS = 500
+"""Of a larger table, only as many folds are held out as give this many rows."""
 _FIRST_BATCH = 100
+"""Under a time limit, the rows that are predicted first, to learn the pace."""
 _TUNING, _FITTING, _SCORING, _EXPLAINING = 0.4, 0.82, 0.9, 0.05
 """Shares of a time limit: for searches, until fitting and scoring end, and for importances."""
 
@@ -48,8 +50,11 @@ class _Scored:
 
 class _Run:
     def __init__(self, learner: Learner, examples: Examples, deadline: float) -> None:
-        self._learner, self._examples, self._deadline = learner, examples, deadline
-        self._choices, self._task = learner.choices, learner.schema.task
+        self._learner = learner
+        self._examples = examples
+        self._deadline = deadline
+        self._choices = learner.choices
+        self._task = learner.schema.task
         self._started = time.monotonic()
         self._budget = max(deadline - self._started, 0)
         self._trial: Fitted | None = None
@@ -68,17 +73,25 @@ class _Run:
 
     def _predict(self, model: TableModel, rows: Array, trivial: float) -> float:
         """Score as many of the rows as there is time for. Return the seconds that one takes."""
-        done, size, pace = 0, len(rows) if self._deadline == math.inf else _FIRST_BATCH, 0.0
+        done = 0
+        size = len(rows) if self._deadline == math.inf else _FIRST_BATCH
+        pace = 0.0
         while done < len(rows) and size >= min(_FIRST_BATCH, len(rows) - done):
-            batch, started = rows[done : done + size], time.monotonic()
-            outputs = model.outputs(encoded(model.coders, self._examples.at(batch).values))
-            self.scored.outputs.append((batch, *outputs, np.full(len(batch), trivial)))
-            done, pace = done + len(batch), max(time.monotonic() - started, 1e-6) / len(batch)
+            batch = rows[done : done + size]
+            started = time.monotonic()
+            predicted, details = model.outputs(
+                encoded(model.coders, self._examples.at(batch).values)
+            )
+            self.scored.outputs.append((batch, predicted, details, np.full(len(batch), trivial)))
+            done += len(batch)
+            pace = max(time.monotonic() - started, 1e-6) / len(batch)
             size = int(min(2 * done, (self._at(_SCORING) - time.monotonic()) / pace))
         return pace
 
     def score(self, split: Split, searches: int, explained_rows: int) -> None:
-        learner, choices, train = self._learner, self._choices, self._examples.at(split[0])
+        learner, choices = self._learner, self._choices
+        train_rows, test_rows = split
+        train = self._examples.at(train_rows)
         is_first = not self.scored.models
         if is_first and self._deadline < math.inf:
             self._time_a_trial(train)
@@ -86,10 +99,9 @@ class _Run:
         smaller = self._trial if is_first and tuned.search is None else None
         fitted = learner.fit_by(self._at(_FITTING), train, tuned, smaller)
         self.scored.models.append(fitted)
-        rows = np.random.default_rng(choices.seed).permutation(split[1])
-        pace = self._predict(
-            fitted.model, rows, trivial_prediction(self._task, train.y, choices.nu)
-        )
+        rows = np.random.default_rng(choices.seed).permutation(test_rows)
+        trivial = trivial_prediction(self._task, train.y, choices.nu)
+        pace = self._predict(fitted.model, rows, trivial)
         seconds = _EXPLAINING * self._budget / searches
         count = int(min(explained_rows, importance.rows_within(fitted.model, seconds / pace)))
         if count:
@@ -105,11 +117,13 @@ class _Run:
 
     def last_fit(self, searches: int) -> Fitted:
         """The last scored model, unless one that is as well tuned can be finished on more rows."""
-        learner, scored = self._learner, self.scored.models[-1]
+        learner = self._learner
+        scored = self.scored.models[-1]
         tuned = scored.tuned
         if searches > 1 and all(each.tuned.is_complete for each in self.scored.models):
             again = learner.tune(self._examples, _TUNING * self._budget / searches, self._trial)
-            tuned = again if again.is_complete else tuned
+            if again.is_complete:
+                tuned = again
         return learner.fit_by(self._deadline, self._examples, tuned, scored)
 
 
@@ -131,7 +145,8 @@ def fit_table(
     explains: bool,
 ) -> Outcome:
     """If it `explains`, also measure each column's importance."""
-    if not (splits := examples.scoring_splits(learner.choices.folds, learner.choices.seed)):
+    splits = examples.scoring_splits(learner.choices.folds, learner.choices.seed)
+    if not splits:
         cause = (
             "one group (see --no-group)" if examples.times is None else "one time (see --no-time)"
         )
@@ -141,14 +156,18 @@ def fit_table(
     if not is_nested:
         sizes = np.cumsum([len(test) for _, test in splits])
         splits = splits[: 1 + sizes.searchsorted(_ENOUGH_SCORED_ROWS)]
-    searches, run = len(splits) + is_nested, _Run(learner, examples, deadline)
+    # A small table gets one more search, on all its rows, for the model that is saved.
+    searches = len(splits) + 1 if is_nested else len(splits)
+    explained_rows = importance.MOST_ROWS // len(splits) if explains else 0
+    run = _Run(learner, examples, deadline)
     for done, split in enumerate(splits):
         if done and not run.has_time_for_a_fold():
             break
         announce(f"Tuning and scoring on fold {done + 1} of {len(splits)}")
-        run.score(split, searches, importance.MOST_ROWS // len(splits) if explains else 0)
+        run.score(split, searches, explained_rows)
     announce("Fitting on all rows")
-    fitted, scored = run.last_fit(searches), run.scored
+    fitted = run.last_fit(searches)
+    scored = run.scored
 
     rows, predicted, details, baseline = map(np.concatenate, zip(*scored.outputs, strict=True))
     held = examples.at(rows)

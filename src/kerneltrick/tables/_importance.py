@@ -9,13 +9,16 @@ from kerneltrick.tables._model import TableModel
 from kerneltrick.tables._scores import log_losses
 
 MOST_COLUMNS, MOST_ROWS, REPEATS = 300, 2000, 3
+"""The predictions that importances cost are the product of these three."""
 _LEAST_ROWS = 20
+"""Importances from fewer rows would be noise."""
 
 
 def _widths(model: TableModel) -> dict[str, int]:
     """How many of the estimator's features each column has become."""
-    if isinstance(coder := model.coders[0], RangeScaled):
-        return {f"feature {index}": 1 for index in coder.indices[: MOST_COLUMNS + 1]}
+    first = model.coders[0]
+    if isinstance(first, RangeScaled):
+        return {f"feature {index}": 1 for index in first.indices[: MOST_COLUMNS + 1]}
     return {n: coder.width for n, coder in zip(model.feature_names_in_, model.coders, strict=True)}
 
 
@@ -31,9 +34,13 @@ def added_losses(model: TableModel, X: Matrix, y: Array, seed: int) -> dict[str,
 
     The loss is the log loss, a squared error, or a changed verdict on outliers.
     """
-    widths, task, rng = _widths(model), model.schema.task, np.random.default_rng(seed)
-    X, edges = dense(X), offsets_of(np.array(list(widths.values())))
-    y = model.outputs(X)[0] if task == "outliers" else y
+    task = model.schema.task
+    rng = np.random.default_rng(seed)
+    widths = _widths(model)
+    edges = offsets_of(np.array(list(widths.values())))
+    X = dense(X)
+    if task == "outliers":
+        y = model.outputs(X)[0]
 
     def loss(rows: Array) -> float:
         predicted, details = model.outputs(rows)
@@ -58,7 +65,9 @@ def pooled(folds: list[tuple[Array, dict[str, Array]]], task: str) -> dict[str, 
     if not folds:
         return {}
     y = np.concatenate([targets for targets, _ in folds])
-    scale = len(y) * ((y.var() or 1.0) if task == "regression" else 1)
+    scale = float(len(y))
+    if task == "regression" and y.var() != 0:
+        scale *= y.var()
     names = dict.fromkeys(name for _, losses in folds for name in losses)
     zero = np.zeros(REPEATS)
     return {name: sum((part.get(name, zero) for _, part in folds), zero) / scale for name in names}

@@ -12,15 +12,24 @@ from kerneltrick.tables._reading.spelling import category_key, is_number, is_num
 from kerneltrick.tables._reading.table import Numbers, Table
 
 _FEW_VALUES = 20
+"""Up to this many values say too little to call a column an identifier, or free text."""
 _SAMPLED_TEXTS = 1000
+"""The cells that are enough to show how a column is spelled."""
 _MEASURED_VALUES = 10
 """With more different numbers than this, a column holds measurements rather than codes."""
 _RARE_SHARE, _FEW_SPELLINGS = 0.1, 5
 """Words among measurements that are this rare, or of this few kinds, do not make a column text."""
 _PROSE_WORDS = 5
+"""Cells with more words than this, on average, are sentences rather than names."""
 _UNIQUE_SHARE = 0.9
+"""An identifier is distinct in at least this share of its rows."""
 _DENSE_SHARE = 0.6
-YEARS, _GREATEST_AGE = (1800, 2100), 120
+"""A count fills this share of its range, even after some of its rows were dropped."""
+YEARS = 1800, 2100
+_GREATEST_AGE = 120
+_LEAST_LARGE_NUMBER = 1000
+"""Ages, heights and the like stay below this."""
+_DAYS_IN_A_YEAR = 365.2425
 _LEADING_ZERO = re.compile(r"\s*0\d+\s*")
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]"
@@ -36,7 +45,7 @@ def has_id_name(name: str) -> bool:
     return bool(_ID_NAME.search(name))
 
 
-def are_dealt_in_turn(distinct: Array) -> bool:
+def are_nearly_consecutive(distinct: Array) -> bool:
     """Whether these different numbers are whole, and fill most of their range, as a count does."""
     is_dense = len(distinct) >= _DENSE_SHARE * (np.ptp(distinct) + 1)
     return bool(is_dense and (distinct == np.rint(distinct)).all())
@@ -48,7 +57,8 @@ def categorical(table: Table, position: int) -> Column:
     is_short = max(map(len, texts)) <= 2 and any(map(str.isalpha, texts))
     spellings: dict[str, str] = {}
     for k in np.argsort(-np.bincount(codes), kind="stable"):
-        text = texts[k] if (key := category_key(texts[k])) else ""
+        key = category_key(texts[k])
+        text = texts[k] if key else ""
         if is_short or is_number(key):
             key = re.sub(r"^\+(?=\d)|(?<=\d)[.,]0+$", "", text)
         spellings.setdefault(key, text)
@@ -58,15 +68,16 @@ def categorical(table: Table, position: int) -> Column:
 
 def _first_year(days: Array) -> int:
     """The start of the century that leaves most room around these dates' years of two digits."""
-    years = np.unique((1970 + days[~np.isnan(days)] // 365.2425) % 100)
+    years = np.unique((1970 + days[~np.isnan(days)] // _DAYS_IN_A_YEAR) % 100)
     gaps = np.diff(years, append=years[0] + 100)
     return 1900 + int(years[gaps.argmax()] + gaps.max() / 2 + 0.5) % 100
 
 
 def _dates_or_units(table: Table, position: int, numbers: Numbers) -> Column:
     """How to read a column in which some cells are not plain numbers."""
-    name, texts = table.source.names[position], table.texts(position)[1][:_SAMPLED_TEXTS]
-    texts = [text for text in texts if not is_numeric_gap(text)]
+    name = table.source.names[position]
+    _, texts = table.texts(position)
+    texts = [text for text in texts[:_SAMPLED_TEXTS] if not is_numeric_gap(text)]
     if 2 * sum(map(is_date, texts)) > len(texts):
         return Column(name, "date", first_year=POSIX_FIRST_YEAR)
     units = collections.Counter(m[1] for m in map(_WITH_UNIT.fullmatch, texts) if m)
@@ -79,12 +90,12 @@ def _dates_or_units(table: Table, position: int, numbers: Numbers) -> Column:
 
 def _is_text(table: Table, position: int, numbers: Numbers) -> bool:
     """Whether the cells that are not numbers show the column to be text, rather than faulty."""
-    known, wrong = numbers.values[~np.isnan(numbers.values)], int(numbers.is_wrong.sum())
+    known = numbers.values[~np.isnan(numbers.values)]
+    wrong = int(numbers.is_wrong.sum())
     if len(np.unique(known)) <= min(_MEASURED_VALUES, max(wrong, len(known) / 2)):
         return wrong > 1 or len(known) < _FEW_VALUES
-    spellings = set(
-        map(unit_of, table.cells[position][numbers.is_wrong][:_SAMPLED_TEXTS].astype(str))
-    )
+    wrong_cells = table.cells[position][numbers.is_wrong][:_SAMPLED_TEXTS]
+    spellings = set(map(unit_of, wrong_cells.astype(str)))
     return wrong > _RARE_SHARE * (wrong + len(known)) and len(spellings) > _FEW_SPELLINGS
 
 
@@ -118,7 +129,8 @@ def _settled(table: Table, position: int, column: Column, numbers: Numbers) -> C
 
 def numeric(table: Table, position: int) -> Column:
     """The column as numbers or dates."""
-    return _settled(table, position, *_as_numbers(table, position))
+    column, numbers = _as_numbers(table, position)
+    return _settled(table, position, column, numbers)
 
 
 def numeric_unless_text(table: Table, position: int) -> Column | None:
@@ -130,8 +142,10 @@ def numeric_unless_text(table: Table, position: int) -> Column | None:
 
 def _textual(table: Table, position: int) -> Column:
     column = categorical(table, position)
-    codes, named = column.values(table, position), [text for text in column.categories if text]
-    filled = int(np.count_nonzero(codes >= (len(named) < len(column.categories))))
+    codes = column.array(table, position)
+    named = [text for text in column.categories if text]
+    first_named = 1 if len(named) < len(column.categories) else 0  # A gap has the code 0.
+    filled = int(np.count_nonzero(codes >= first_named))
     if len(column.categories) < 2:
         return Column(column.name, "constant")
     if has_id_name(column.name) and len(named) > min(_FEW_VALUES, len(codes) // 2):
@@ -143,33 +157,40 @@ def _textual(table: Table, position: int) -> Column:
     return column
 
 
-def _numbers_rows(values: Array) -> bool:
+def _are_row_numbers(values: Array) -> bool:
     """Whether whole numbers are row numbers, perhaps of rows that were sampled or shuffled."""
     least, most = values.min(), values.max()
-    is_dealt = len(np.unique(values)) == len(values) and are_dealt_in_turn(values)
-    if not is_dealt or len(values) < _FEW_VALUES or YEARS[0] <= least <= most <= YEARS[1]:
+    is_count = len(np.unique(values)) == len(values) and are_nearly_consecutive(values)
+    if not is_count or len(values) < _FEW_VALUES or YEARS[0] <= least <= most <= YEARS[1]:
         return False
     # Ages or heights can be like that too, but neither start near zero nor reach thousands.
     is_long_count = most > _GREATEST_AGE and (np.diff(values) > 0).all()
-    return bool(least <= max(1, most / 20) or most >= 1000 or is_long_count)
+    return bool(least <= max(1, most / 20) or most >= _LEAST_LARGE_NUMBER or is_long_count)
 
 
 def inferred(table: Table, position: int) -> Column:
-    name, cells = table.source.names[position], table.cells[position]
+    name = table.source.names[position]
+    cells = table.cells[position]
     if name in table.source.stored_index and len(table.texts(position)[1]) == len(cells):
         return Column(name, "identifier")
     is_label = has_id_name(name) and table.numbers(position, ".").is_wrong.any()
-    if is_label or not (column := numeric_unless_text(table, position)):
+    column = None if is_label else numeric_unless_text(table, position)
+    if column is None:
         return _textual(table, position)
-    values = column.values(table, position)
+    values = column.array(table, position)
     known = values[~np.isnan(values)]
-    if len(np.unique(known)) + (len(known) < len(values)) < 2:
+    distinct = len(np.unique(known))
+    if len(known) < len(values):  # A gap counts as one more value.
+        distinct += 1
+    if distinct < 2:
         return Column(name, "constant")
     if column.kind == "date" or column.sign or column.unit or (known != np.rint(known)).any():
         return column
     if has_id_name(name):
         return _textual(table, position)
     has_codes = cells.dtype == object and any(map(_LEADING_ZERO.fullmatch, cells[:_SAMPLED_TEXTS]))
-    if has_codes and (textual := _textual(table, position)).kind == "category":
-        return textual
-    return Column(name, "identifier") if _numbers_rows(values) else column
+    if has_codes:
+        textual = _textual(table, position)
+        if textual.kind == "category":
+            return textual
+    return Column(name, "identifier") if _are_row_numbers(values) else column

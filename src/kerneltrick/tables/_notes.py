@@ -17,17 +17,19 @@ def row_notes(source: Source) -> list[str]:
 
 
 def _category_notes(table: Table, column: Column) -> list[str]:
-    notes, texts = [], table.texts(table.source.position(column.name))[1]
-    spellings = dict(zip(texts, column.codes(texts), strict=True))
-    merged = [
-        f"{text[:40]!r} as {known[:40]!r}"
-        for text, code in spellings.items()
-        if code >= 0 and (known := column.categories[code]) not in (text, "")
-    ]
-    if merged:
-        more = " and others" if len(merged) > _MOST_SPELLINGS else ""
-        notes.append(f"Read in {column.name!r}: {', '.join(merged[:_MOST_SPELLINGS])}{more}.")
-    return notes
+    _, texts = table.texts(table.source.position(column.name))
+    merged = []
+    for text, code in dict(zip(texts, column.codes(texts), strict=True)).items():
+        if code >= 0 and column.categories[code] not in (text, ""):
+            merged.append(f"{text[:40]!r} as {column.categories[code][:40]!r}")
+    if not merged:
+        return []
+    more = " and others" if len(merged) > _MOST_SPELLINGS else ""
+    return [f"Read in {column.name!r}: {', '.join(merged[:_MOST_SPELLINGS])}{more}."]
+
+
+def _with_target(schema: Schema, columns: list[Column]) -> list[Column]:
+    return columns if schema.target is None else [schema.target, *columns]
 
 
 def _encoding_notes(table: Table, schema: Schema) -> list[str]:
@@ -35,9 +37,11 @@ def _encoding_notes(table: Table, schema: Schema) -> list[str]:
     encoding = table.source.reading.encoding
     if not encoding or encoding.startswith("utf"):
         return []
-    columns = [*filter(None, [schema.target]), *schema.columns]
+    columns = _with_target(schema, schema.columns)
     words = [word for c in columns for word in (c.name, *c.categories) if not word.isascii()]
-    note = f"As {encoding}, the text reads {listed(words, 3)}. If that is wrong, give --encoding."
+    note = (
+        f"As {encoding}, the text reads {listed(words, most=3)}. If that is wrong, give --encoding."
+    )
     return [note] if words else []
 
 
@@ -45,7 +49,7 @@ def training_notes(table: Table, schema: Schema, is_encoding_guessed: bool) -> l
     notes = _encoding_notes(table, schema) if is_encoding_guessed else []
     if not schema.has_header:
         notes.append("No header was found, so columns go by position. --header overrides that.")
-    for column in [*filter(None, [schema.target]), *schema.used]:
+    for column in _with_target(schema, schema.used):
         if column.kind == "category":
             notes += _category_notes(table, column)
         if len(column.categories) > MOST_CATEGORIES and column is not schema.target:

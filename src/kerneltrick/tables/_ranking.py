@@ -1,11 +1,12 @@
 """How well scores put the rows of a class before the others."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
+from sklearn.base import BaseEstimator
 
-from kerneltrick._core.runtime.arrays import Array
+from kerneltrick._core.runtime.arrays import Array, Matrix
 
 _DOMINANT_SHARE = 2 / 3
 
@@ -25,11 +26,15 @@ class Ranking(NamedTuple):
 
 
 def ranking(is_member: Array, scores: Array) -> Ranking:
-    ranks, members, others = rankdata(scores), int(is_member.sum()), int((~is_member).sum())
+    ranks = rankdata(scores)
+    members = int(is_member.sum())
+    others = len(scores) - members
     beaten = (ranks[is_member] - rankdata(scores[is_member])) / others
     lost_to = 1 - (ranks[~is_member] - rankdata(scores[~is_member])) / members
-    auc, influence = float(beaten.mean()), np.empty(len(scores))
-    influence[is_member], influence[~is_member] = (beaten - auc) / members, (lost_to - auc) / others
+    auc = float(beaten.mean())
+    influence = np.empty(len(scores))
+    influence[is_member] = (beaten - auc) / members
+    influence[~is_member] = (lost_to - auc) / others
     overlap = (1 - auc) / (2 - auc) + auc / (1 + auc)
     return Ranking(auc, influence, (1 + (len(scores) / 2 - 1) * overlap) / (members * others))
 
@@ -40,7 +45,7 @@ class Curve(NamedTuple):
     thresholds: Array
     recall: Array
     precision: Array
-    false_alarms: Array
+    false_positive_rate: Array
     """As a share of the other classes' rows."""
 
     @property
@@ -50,20 +55,28 @@ class Curve(NamedTuple):
 
 def curve(is_member: Array, scores: Array) -> Curve:
     negated, level = np.unique(-scores, return_inverse=True)
-    hits, flagged = np.bincount(level, is_member).cumsum(), np.bincount(level).cumsum()
-    return Curve(-negated, hits / hits[-1], hits / flagged, (flagged - hits) / (~is_member).sum())
+    hits = np.bincount(level, weights=is_member).cumsum()
+    flagged = np.bincount(level).cumsum()
+    return Curve(
+        thresholds=-negated,
+        recall=hits / hits[-1],
+        precision=hits / flagged,
+        false_positive_rate=(flagged - hits) / (~is_member).sum(),
+    )
 
 
-def ranking_score(model: Any, X: Any, y: Array) -> float:
+def ranking_score(model: BaseEstimator, X: Matrix, y: Array) -> float:
     """A scorer: the mean of AUC and average precision, over the classes that `y` can judge.
 
     AUC is the steadier on few rows; average precision tells models apart where AUC is near 1.
     """
-    values, classes = model.decision_function(X), model.classes_
+    values = model.decision_function(X)
+    classes = model.classes_
     columns = [(classes[1], values)] if values.ndim == 1 else zip(classes, values.T, strict=True)
     scores = []
     for label, column in columns:
-        if (is_member := y == label).any() and not is_member.all():
+        is_member = y == label
+        if is_member.any() and not is_member.all():
             if values.ndim == 1 and is_member.mean() > 0.5:
                 is_member, column = ~is_member, -column
             scores += [ranking(is_member, column).auc, curve(is_member, column).average_precision]

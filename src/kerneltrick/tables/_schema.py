@@ -9,12 +9,13 @@ from kerneltrick._core.runtime.arrays import Array
 from kerneltrick.tables._cases import names_cases
 from kerneltrick.tables._columns import USED_KINDS, Column
 from kerneltrick.tables._inference import categorical, inferred, numeric
-from kerneltrick.tables._reading.source import Reading, listed
+from kerneltrick.tables._reading.source import MOST_LISTED_COLUMNS, Reading, listed
 from kerneltrick.tables._reading.spelling import MISSING, category_key, is_number, is_numeric_gap
 from kerneltrick.tables._reading.table import Table
 from kerneltrick.tables._target import target_of
 
 _COMPARED_COLUMNS = 20
+"""The numeric columns that are enough to show whether some rows are one case's."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,8 @@ class Schema:
 
     def positions(self, table: Table) -> dict[str, int]:
         """Where another table has our columns: by name, or in order if either has no header."""
-        source, names = table.source, [column.name for column in self.columns]
+        source = table.source
+        names = [column.name for column in self.columns]
         if self.is_sparse != (table.matrix is not None):
             kind = "LIBSVM text" if self.is_sparse else "a table with columns"
             raise ValueError(f"The model was fitted on {kind}, which {source.name} is not.")
@@ -79,7 +81,9 @@ class Schema:
                 f"{source.name} has {len(source.names)} columns. As it or the training table has "
                 f"no header, they go by position, and there must be {len(names)}{either}."
             )
-        found = {name: at for name in everything if (at := source.find(name)) is not None}
+        nearest = {name: source.find(name) for name in everything}
+        found = {name: at for name, at in nearest.items() if at is not None}
+        # A column whose name matches exactly cannot also stand for another spelling.
         exact = {at for name, at in found.items() if source.names[at] == name}
         found = {
             name: at for name, at in found.items() if source.names[at] == name or at not in exact
@@ -87,14 +91,14 @@ class Schema:
         if missing := [column.name for column in self.used if column.name not in found]:
             raise ValueError(
                 f"{source.name} lacks the columns {listed(missing)}, which the model needs. It "
-                f"has {listed(source.names, 20)}."
+                f"has {listed(source.names, MOST_LISTED_COLUMNS)}."
             )
         return found
 
     def targets(self, table: Table, position: int) -> tuple[Array, Array]:
         """Class codes or numbers, and which rows have one. An unknown label is an error."""
         assert self.target is not None
-        values = self.target.values(table, position)
+        values = self.target.array(table, position)
         if self.task == "regression":
             return values, ~np.isnan(values)
         codes, texts = table.texts(position)
@@ -115,7 +119,8 @@ class Schema:
 
 
 def _said_kinds(table: Table, roles: Roles, target: int | None) -> dict[int, str]:
-    source, kinds = table.source, {} if target is None else {target: "target"}
+    source = table.source
+    kinds = {} if target is None else {target: "target"}
     said = {
         "number": roles.numeric,
         "category": roles.categorical,
@@ -136,30 +141,35 @@ def _find_cases(table: Table, schema: Schema, columns: dict[int, Column]) -> Non
     """Make identifiers of those of these columns, by position, that name cases."""
     assert schema.target_position is not None
     y, is_known = schema.targets(table, schema.target_position)
-    y, are_classes = y[is_known], schema.task == "classification"
+    y = y[is_known]
+    are_classes = schema.task == "classification"
     columns = {at: c for at, c in columns.items() if c.kind in ("category", "number")}
-    values = {at: column.values(table, at)[is_known] for at, column in columns.items()}
+    values = {at: column.array(table, at)[is_known] for at, column in columns.items()}
     numbers = [at for at, column in columns.items() if column.kind == "number"][:_COMPARED_COLUMNS]
     for at, column in columns.items():
         others = [values[other] for other in numbers if other != at]
         if names_cases(column, values[at], y, are_classes, others) and len(schema.used) > 1:
-            column.kind, column.categories = "identifier", []
+            column.kind = "identifier"
+            column.categories = []
 
 
 def schema_of(table: Table, roles: Roles) -> Schema:
-    source, is_sparse = table.source, table.matrix is not None
+    source = table.source
+    is_sparse = table.matrix is not None
     if roles.task == "outliers" and roles.target:
         raise ValueError("Outliers are found without a --target. To leave it out, use --ignore.")
     if roles.task != "outliers" and not (roles.target or is_sparse):
-        raise ValueError(f"Name the column to predict with --target: {listed(source.names, 20)}.")
+        known = listed(source.names, MOST_LISTED_COLUMNS)
+        raise ValueError(f"Name the column to predict with --target: {known}.")
     position = None if roles.task == "outliers" else source.position(roles.target or "label")
     kinds = _said_kinds(table, roles, position)
 
+    def is_copy_of_target(at: int) -> bool:
+        return position is not None and np.array_equal(table.cells[at], table.cells[position])
+
     def column(at: int) -> Column:
         match kinds.get(at):
-            case None if position is not None and np.array_equal(
-                table.cells[at], table.cells[position]
-            ):
+            case None if is_copy_of_target(at):
                 return Column(source.names[at], "copy")
             case None:
                 return inferred(table, at)
@@ -169,17 +179,28 @@ def schema_of(table: Table, roles: Roles) -> Schema:
                 return categorical(table, at)
         return Column(source.names[at], kinds[at])
 
-    others = (
-        {} if is_sparse else {at: column(at) for at in range(len(source.names)) if at != position}
-    )
-    columns = [Column("features", "sparse")] if is_sparse else list(others.values())
+    if is_sparse:
+        others = {}
+        columns = [Column("features", "sparse")]
+    else:
+        others = {at: column(at) for at in range(len(source.names)) if at != position}
+        columns = list(others.values())
     # Row numbers belong to one file; the other options are in each column's own record.
     reading = replace(source.reading, skip_rows=(), sheet=None, decimal=None, dates=None)
-    schema = Schema("outliers", columns, None, position, bool(reading.header), reading)
+    schema = Schema(
+        "outliers",
+        columns,
+        target=None,
+        target_position=position,
+        has_header=bool(reading.header),
+        reading=reading,
+    )
     if position is not None:
-        features = (c.values(table, at) for at, c in others.items() if c.kind in ("number", "date"))
-        is_named = position in map(source.position, roles.categorical)
-        schema.task, schema.target = target_of(table, position, roles.task, is_named, features)
+        features = (c.array(table, at) for at, c in others.items() if c.kind in ("number", "date"))
+        is_categorical = position in map(source.position, roles.categorical)
+        schema.task, schema.target = target_of(
+            table, position, roles.task, features, keeps_gap_words=is_categorical
+        )
         if not roles.no_group:
             _find_cases(table, schema, {at: c for at, c in others.items() if at not in kinds})
     if not schema.used:

@@ -1,7 +1,5 @@
 """Finishing a fitted model: its threshold, and what it keeps about its fit and its score."""
 
-from typing import Any
-
 import numpy as np
 
 from kerneltrick.tables._description import beats_baseline
@@ -17,11 +15,13 @@ def summarise(
     outcome: Outcome,
     choices: Choices,
     examples: Examples,
-    split_by: dict[str, Any],
+    split_by: dict[str, str | None],
     positive_label: str | None,
     threshold: float | None,
 ) -> None:
-    model, held, task = outcome.fitted.model, outcome.held_out, outcome.fitted.model.schema.task
+    model = outcome.fitted.model
+    held = outcome.held_out
+    task = model.schema.task
     parameters = {"kernel": choices.kernel, **outcome.fitted.tuned.parameters}
     if "epsilon" in parameters:
         parameters["epsilon"] *= model.target_scale[1]
@@ -43,15 +43,13 @@ def summarise(
         return
     model.summary["positive"] = label = model.labels[positive]
     may_choose = not choices.balanced and score["headline"] == "auc" and beats_baseline(score)
-    if (
-        threshold is None
-        and may_choose
-        and (threshold := useful_threshold(held.details[:, positive]))
-    ):
-        outcome.notes.append(
-            f"Few rows are more likely {label!r} than not, so the threshold is lowered to balance "
-            "precision and recall. --threshold sets another."
-        )
+    if threshold is None and may_choose:
+        threshold = useful_threshold(held.details[:, positive])
+        if threshold:
+            outcome.notes.append(
+                f"Few rows are more likely {label!r} than not, so the threshold is lowered to "
+                "balance precision and recall. --threshold sets another."
+            )
     if threshold is not None:
         set_threshold(model, positive, threshold)
         held.predicted = (held.details * model.class_factors).argmax(axis=1)

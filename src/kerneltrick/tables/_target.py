@@ -13,7 +13,11 @@ from kerneltrick.tables._reading.table import Table
 
 MAX_CLASSES = 1000
 _FEW_CLASSES, _MOST_NUMBERED_CLASSES = 12, 200
+"""Up to the first, whole numbers are taken for classes; beyond the second, never."""
 _LEAST_MEAN_ROWS, _LEAST_EVEN_ROWS = 3, 10
+"""The rows that numbered classes have on average; and that each has, if they are many."""
+_LEAST_CLASS_SHARE = 0.25
+"""An `NA` with a smaller share of the average class's rows must be a gap."""
 _PLAUSIBLE_CLASSES = 50
 """Where the features do not tell, a longer count than this is taken for an amount."""
 
@@ -23,17 +27,20 @@ def _are_ordered(codes: Array, features: Iterable[Array]) -> bool | None:
 
     The features' means then differ far less between neighbours than between any two values.
     """
-    counts, between, steps, used = np.bincount(codes), 0.0, 0.0, 0
+    counts = np.bincount(codes)
+    noise = np.mean(1 / counts)
+    between_any = between_neighbours = 0.0
+    has_evidence = False
     for values in features:
-        if (spread := np.nanstd(values) if np.isfinite(values).any() else 0) > 0:
-            means = (
-                np.bincount(codes, np.nan_to_num((values - np.nanmean(values)) / spread)) / counts
-            )
-            noise = np.mean(1 / counts)
+        spread = np.nanstd(values) if np.isfinite(values).any() else 0
+        if spread > 0:
+            standardised = np.nan_to_num((values - np.nanmean(values)) / spread)
+            means = np.bincount(codes, weights=standardised) / counts
             if means.var() > 2 * noise:
-                between, steps = between + means.var(), steps + np.mean(np.diff(means) ** 2) / 2
-                used += 1
-    return bool(steps < between / 2) if used else None
+                between_any += means.var()
+                between_neighbours += np.mean(np.diff(means) ** 2) / 2
+                has_evidence = True
+    return bool(between_neighbours < between_any / 2) if has_evidence else None
 
 
 def _are_classes(values: Array, features: Iterable[Array]) -> bool:
@@ -54,19 +61,23 @@ def _are_classes(values: Array, features: Iterable[Array]) -> bool:
     return len(distinct) <= _PLAUSIBLE_CLASSES if are_ordered is None else not are_ordered
 
 
+def _value_of(label: str) -> float:
+    return parse_number(label, decimal="," if "," in label else ".") or 0
+
+
 def _labels(table: Table, position: int, keeps_gap_words: bool) -> list[str]:
     """Without gaps, and in the order of their values if they are all numbers."""
     texts = [text for text in categorical(table, position).categories if text]
     numbers = [text for text in texts if not is_numeric_gap(text)]
     if numbers and all(map(is_number, numbers)) and not keeps_gap_words:
-        return sorted(numbers, key=lambda t: parse_number(t, "," if "," in t else ".") or 0)
+        return sorted(numbers, key=_value_of)
     words = [text for text in texts if keeps_gap_words or text.lower() not in MISSING]
     if "NA" in set(texts) - set(words) and all(w.isupper() and len(w) > 1 for w in words):
         if all(len(word) == 2 for word in words):  # Namibia, or North America.
             return [text for text in texts if text == "NA" or text in words]
         codes, cells = table.texts(position)
         is_na = np.isin(codes, [k for k, cell in enumerate(cells) if cell == "NA"])
-        if 4 * is_na.sum() > len(codes) / len(texts):  # Not so rare that it must be a gap.
+        if is_na.sum() > _LEAST_CLASS_SHARE * len(codes) / len(texts):
             name = table.source.names[position]
             table.check(
                 position, is_na, f"could be a gap (--gaps NA) or a class (--categorical {name!r})."
@@ -78,8 +89,9 @@ def target_of(
     table: Table,
     position: int,
     task: str | None,
-    keeps_gap_words: bool,
     features: Iterable[Array],
+    *,
+    keeps_gap_words: bool,
 ) -> tuple[str, Column]:
     """The task and the target. `features` gives the other columns that hold numbers."""
     name = table.source.names[position]
@@ -88,13 +100,13 @@ def target_of(
     column = None if is_labels else read(table, position)
     if column and column.kind == "date":
         raise ValueError(f"The target {name!r} holds dates. Give it as a number, such as days.")
-    if column and (task or not _are_classes(column.values(table, position), features)):
+    if column and (task or not _are_classes(column.array(table, position), features)):
         return "regression", column
     labels = _labels(table, position, keeps_gap_words)
     if not 2 <= len(labels) <= min(MAX_CLASSES, max(2, len(table.rows) // 2)):
         raise ValueError(
             f"The target {name!r} of {table.source.name} has {len(labels):,} different values in "
-            f"{len(table.rows):,} rows ({listed(labels, 3)}). Classes must number "
+            f"{len(table.rows):,} rows ({listed(labels, most=3)}). Classes must number "
             f"at least 2, and at most {MAX_CLASSES:,} or half the rows."
         )
     return "classification", Column(name, "category", labels)

@@ -10,12 +10,14 @@ from kerneltrick.tables._reading.source import Source, listed
 from kerneltrick.tables._reading.table import Table
 
 _CLEARLY_RARER = 1.5
+"""With classes nearer in size than this factor, the rarer one could differ between samples."""
 _RARE_SHARE, _LEAST_RECALL = 0.2, 0.2
 """For a class that is this rare, a threshold that finds less of it than this is of no use."""
 
 
 def label_code(target: Column, label: str) -> int:
-    if (code := int(target.codes([label])[0])) < 0:
+    code = int(target.codes([label])[0])
+    if code < 0:
         raise ValueError(f"--positive {label!r} is none of the labels {listed(target.categories)}.")
     return code
 
@@ -29,7 +31,8 @@ def positive_class(model: TableModel, label: str | None, counts: Array | None = 
     target = model.schema.target
     if model.schema.task != "classification" or target is None or len(target.categories) != 2:
         return None
-    if (label := label or model.summary.get("positive")) is not None:
+    label = label or model.summary.get("positive")
+    if label is not None:
         return label_code(target, label)
     rarer = None if counts is None else rarer_class(counts)
     return 1 if rarer is None else rarer
@@ -38,11 +41,14 @@ def positive_class(model: TableModel, label: str | None, counts: Array | None = 
 def labelled_outliers(labels: Array, label: str | None) -> tuple[str, Array]:
     """The label that marks outliers, the one named or else a clearly rarer one, and its rows."""
     table = Table(Source("labels", names=["label"]), [labels], np.arange(len(labels)))
-    codes = (column := categorical(table, 0)).values(table, 0)
-    code: int | None
+    column = categorical(table, position=0)
+    codes = column.array(table, position=0)
+    code = None
     if label:
         code = label_code(column, label)
-    elif len(column.categories) != 2 or (code := rarer_class(np.bincount(codes))) is None:
+    elif len(column.categories) == 2:
+        code = rarer_class(np.bincount(codes))
+    if code is None:
         known = listed(column.categories)
         raise ValueError(f"Say with --positive which of the labels {known} marks outliers.")
     return column.categories[code], (codes == code).astype(np.int64)

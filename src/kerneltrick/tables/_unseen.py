@@ -4,7 +4,9 @@ import difflib
 
 import numpy as np
 
-from kerneltrick._core.runtime.arrays import Matrix
+from kerneltrick._core.runtime.arrays import Array, Matrix
+from kerneltrick.kernels._metrics import dense
+from kerneltrick.tables._columns import Column
 from kerneltrick.tables._encoding import encoded
 from kerneltrick.tables._model import TableModel
 from kerneltrick.tables._reading.spelling import cell_text
@@ -20,19 +22,24 @@ class Unseen:
 
     def encoded(self, table: Table) -> Matrix:
         """The table as the model's estimator takes it, counting on the way."""
-        model, positions = self._model, self._model.schema.positions(table)
+        model = self._model
+        positions = model.schema.positions(table)
         values = model.values(table)
         for column, codes in zip(model.schema.used, values, strict=True):
-            if column.kind == "category" and len(rows := np.flatnonzero(codes < 0)):
-                text = cell_text(table.cells[positions[column.name]][rows[0]])
-                self.counts[column.name] = self.counts.get(column.name, 0) + len(rows)
-                if column.name not in self._examples:
-                    alike = difflib.get_close_matches(text[:100], column.categories, 1)
-                    known = f" (training had {alike[0][:40]!r})" if alike else ""
-                    self._examples[column.name] = (
-                        f"{text[:40]!r} in row {table.rows[rows[0]]}{known}"
-                    )
+            if column.kind == "category":
+                rows = np.flatnonzero(dense(codes) < 0)
+                if len(rows):
+                    self._count(column, table, positions[column.name], rows)
         return encoded(model.coders, values)
+
+    def _count(self, column: Column, table: Table, position: int, rows: Array) -> None:
+        """Add these rows, and keep the column's first one as an example."""
+        self.counts[column.name] = self.counts.get(column.name, 0) + len(rows)
+        if column.name not in self._examples:
+            text = cell_text(table.cells[position][rows[0]])
+            alike = difflib.get_close_matches(text[:100], column.categories, n=1)
+            known = f" (training had {alike[0][:40]!r})" if alike else ""
+            self._examples[column.name] = f"{text[:40]!r} in row {table.rows[rows[0]]}{known}"
 
     def notes(self) -> list[str]:
         return [

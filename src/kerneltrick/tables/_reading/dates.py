@@ -27,13 +27,17 @@ def is_date(text: str) -> bool:
 def day_comes_first(texts: list[str]) -> bool | str | None:
     """What the dates show; or else one that could be read both ways, or None if none could."""
     matches = [match for text in texts if (match := _DIGITS.fullmatch(text))]
-    evidence = sum((int(m[1]) > 12 or m[2] == ".") - (int(m[3]) > 12) for m in matches)
-    return evidence > 0 if evidence else next((m[0] for m in matches if m[1] != m[3]), None)
+    day_first = sum(int(m[1]) > 12 or m[2] == "." for m in matches)
+    month_first = sum(int(m[3]) > 12 for m in matches)
+    if day_first != month_first:
+        return day_first > month_first
+    return next((m[0] for m in matches if m[1] != m[3]), None)
 
 
 def shape_of(text: str) -> str:
     """How a date in digits is spelled, apart from its order: `/yy` for 5/3/75."""
-    return match[2] + "y" * len(match[4]) if (match := _DIGITS.fullmatch(text)) else ""
+    match = _DIGITS.fullmatch(text)
+    return match[2] + "y" * len(match[4]) if match else ""
 
 
 def parse_dates(texts: list[str], day_first: bool, first_year: int | None) -> Array:
@@ -52,12 +56,14 @@ def parse_dates(texts: list[str], day_first: bool, first_year: int | None) -> Ar
             return f"{match[1]}-{3 * int(match[2]) - 2:02}"
         if match := _NAMED.fullmatch(text):
             return f"{match[1]}{in_full(match[2])}{match[3]}" if first_year else text
-        if not (match := _DIGITS.fullmatch(text)):
+        match = _DIGITS.fullmatch(text)
+        if not match:
             return text if _FULL_YEAR.fullmatch(text) else None
         day, month = match.group(1, 3) if day_first else match.group(3, 1)
         return f"{in_full(match[4])}-{month}-{day}{match[5]}" if int(month) <= 12 else None
 
-    series, days = pd.Series(map(unambiguous, texts), dtype=object), np.full(len(texts), np.nan)
+    series = pd.Series(map(unambiguous, texts), dtype=object)
+    days = np.full(len(texts), np.nan)
     for style in "ISO8601", "mixed":  # The first is much faster, and the second knows more.
         left = np.isnan(days)
         stamps = pd.to_datetime(series[left], format=style, errors="coerce", utc=True)

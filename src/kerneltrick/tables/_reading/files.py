@@ -26,13 +26,18 @@ from kerneltrick.tables._reading.text import text_rows
 from kerneltrick.tables._reading.totals import Totals
 
 STANDARD_INPUT = "standard input"
-_HEAD_BYTES, _PARQUET_CELLS = 2**20, 500_000
+_HEAD_BYTES = 2**20
+"""The start of a file, which shows its format."""
+_PARQUET_CELLS = 500_000
+"""The size of a batch, which bounds the memory."""
 _LIBSVM_LINE = re.compile(rb"^[ \t]*[-+.\deE]+([ \t]+(qid|\d+):[^\s,;]+)+\s*(#.*)?$", re.MULTILINE)
 _WORKBOOKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+"""The first bytes of a ZIP archive, as .xlsx and .ods files are, and of an .xls file."""
 
 
 def _workbook_rows(file: IO[bytes], source: Source, has_merges: bool) -> Iterator[Row]:
-    book, asked = python_calamine.CalamineWorkbook.from_filelike(file), source.reading.sheet
+    book = python_calamine.CalamineWorkbook.from_filelike(file)
+    asked = source.reading.sheet
     if asked is not None and asked not in book.sheet_names:
         raise ValueError(f"{source.name} has no sheet {asked!r}, only {listed(book.sheet_names)}.")
     visible = python_calamine.SheetVisibleEnum.Visible
@@ -40,28 +45,33 @@ def _workbook_rows(file: IO[bytes], source: Source, has_merges: bool) -> Iterato
     sheets = (book.get_sheet_by_name(name, load_merged_cells=has_merges) for name in names)
     sheet = max(sheets, key=lambda each: each.height * each.width)
     hint = f", the largest of {len(names)}; --sheet chooses another" if len(names) > 1 else ""
-    source.form, rows = f"the sheet {sheet.name!r}{hint}", sheet.to_python()
+    source.form = f"the sheet {sheet.name!r}{hint}"
+    rows = sheet.to_python()
     top, left = sheet.start or (0, 0)
-    for (first, column), (last, _) in sheet.merged_cell_ranges if has_merges else []:
-        if first >= top and 0 <= column - left < sheet.width:
-            for row in rows[first - top + 1 : last - top + 1]:
-                row[column - left] = rows[first - top][column - left]
+    if has_merges:  # A merged cell's value belongs to each of its rows.
+        for (first, column), (last, _) in sheet.merged_cell_ranges:
+            if first >= top and 0 <= column - left < sheet.width:
+                for row in rows[first - top + 1 : last - top + 1]:
+                    row[column - left] = rows[first - top][column - left]
     return ((number, list(map(cell_text, row))) for number, row in enumerate(rows, top + 1))
 
 
 def _parquet_batches(file: IO[bytes], source: Source) -> Iterator[Table]:
-    stored, row = parquet.ParquetFile(file), 1
-    source.form, source.reading.header = "Parquet", True
+    stored = parquet.ParquetFile(file)
+    source.form = "Parquet"
+    source.reading.header = True
     source.name_columns(stored.schema_arrow.names)
     source.stored_index = (stored.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+    row = 1
     for batch in stored.iter_batches(1 + _PARQUET_CELLS // max(1, len(source.names))):
         frame = batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)
-        yield Table.of(frame, source, row)
+        yield Table.of(frame, source, first_row=row)
         row += len(frame)
 
 
 def _libsvm_batches(file: IO[bytes], source: Source) -> Iterator[Table]:
-    source.form, source.reading.header = "LIBSVM text", True
+    source.form = "LIBSVM text"
+    source.reading.header = True
     source.name_columns(["label"])
     for labels, X, lines in libsvm_rows.row_batches(file, source.name, thread_count(None)):
         if len(lines):
@@ -73,11 +83,13 @@ def _batches(source: Source) -> Iterator[Table]:
         path: File = sys.stdin.buffer if source.name == STANDARD_INPUT else source.name
         if not (isinstance(path, str) and os.path.isfile(path)):
             # Libraries seek, which a pipe cannot. A file without a name cannot be left behind.
-            pipe, path = stack.enter_context(reading(path)), tempfile.TemporaryFile()  # noqa: SIM115
-            shutil.copyfileobj(pipe, stack.enter_context(path))
+            pipe = stack.enter_context(reading(path))
+            path = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(pipe, path)
             path.seek(0)
         file = stack.enter_context(libsvm_rows.opened(path))
-        start, head = file.tell(), file.read(_HEAD_BYTES).replace(b"\r", b"\n")
+        start = file.tell()
+        head = file.read(_HEAD_BYTES).replace(b"\r", b"\n")
         file.seek(start)
         has_heading = head.lstrip()[:1] not in b"#+-.0123456789"
         is_libsvm = _LIBSVM_LINE.search(head) and not (has_heading or source.reading.separator)
@@ -88,14 +100,17 @@ def _batches(source: Source) -> Iterator[Table]:
             yield from batches_of(text_rows(file, source), source)
         elif source.reading.skip_rows:
             raise ValueError("--skip-rows applies to delimited text and workbooks.")
+        elif is_libsvm:
+            yield from _libsvm_batches(file, source)
         else:
-            yield from (_libsvm_batches if is_libsvm else _parquet_batches)(file, source)
+            yield from _parquet_batches(file, source)
 
 
 def _checked_batches(source: Source) -> Iterator[Table]:
     try:
         batches = _batches(source)
-        if (first := next(batches, None)) is None:
+        first = next(batches, None)
+        if first is None:
             raise ValueError(
                 f"{source.name} has no rows of data below its header (see --no-header)."
             )
@@ -109,15 +124,17 @@ def read_batches(source: Source) -> Iterator[Table]:
     totals = None
     for table, following in itertools.pairwise(itertools.chain(_checked_batches(source), [None])):
         assert table is not None
-        totals = totals or Totals(table)
-        if len((table := totals.removed(table, following is None)).rows):
-            yield table
+        if totals is None:
+            totals = Totals(table)
+        data = totals.removed(table, is_last=following is None)
+        if len(data.rows):
+            yield data
 
 
 def read_table(source: Source) -> Table:
     parts = list(_checked_batches(source))
     cells = [np.concatenate(column) for column in zip(*(part.cells for part in parts), strict=True)]
     table = Table(source, cells, np.concatenate([part.rows for part in parts]))
-    if parts[0].matrix is not None:
-        table.matrix = libsvm_rows.stacked([part.matrix for part in parts])
+    if matrices := [part.matrix for part in parts if part.matrix is not None]:
+        table.matrix = libsvm_rows.stacked(matrices)
     return Totals(table).removed(table, is_last=True)

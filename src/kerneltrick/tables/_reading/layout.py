@@ -20,9 +20,18 @@ from kerneltrick.tables._reading.table import Table
 Row = tuple[int, list[str]]
 """A row's number in its file, and its cells."""
 
-_SAMPLE_ROWS, MOST_TITLES, _TYPICAL_ROWS = 200, 50, 20
+_SAMPLE_ROWS = 200
+"""The rows in which the table's layout is looked for."""
+MOST_TITLES = 50
+"""The rows that can stand above the header."""
+_TYPICAL_ROWS = 20
+"""The rows of data that are enough to show what a column holds."""
+_ROWS_PER_CATEGORY = 4
+"""A column whose values repeat more often than this holds categories."""
 _BATCH_CELLS, _LEAST_BATCH = 500_000, 2000
-_PROSE, _WORDS = re.compile(r"[:*]|\S \S+ \S+ \S"), re.compile(r"\S \S|^\D+$")
+"""The size of a batch, which bounds the memory; and its fewest rows, however wide they are."""
+_PROSE = re.compile(r"[:*]|\S \S+ \S+ \S")
+_WORDS = re.compile(r"\S \S|^\D+$")
 QUOTES_AS_TEXT = "--no-quotes reads quotes as text."
 
 
@@ -37,7 +46,8 @@ def usual_width(rows: list[list[str]]) -> int:
 
 
 def _rises(cells: list[str]) -> bool:
-    numbers = [number for cell in cells if (number := parse_number(cell, ".")) is not None]
+    parsed = (parse_number(cell, decimal=".") for cell in cells)
+    numbers = [number for number in parsed if number is not None]
     return len(numbers) > 2 and all(a < b for a, b in itertools.pairwise(numbers))
 
 
@@ -45,7 +55,8 @@ class _Sample:
     """The first rows of a sheet, whose later half shows what data looks like."""
 
     def __init__(self, rows: list[list[str]], source: Source) -> None:
-        self.rows, self._source = [[cell_text(cell) for cell in row] for row in rows], source
+        self.rows = [[cell_text(cell) for cell in row] for row in rows]
+        self._source = source
         self.width = usual_width(rows)
         self._expected = set(map(name_key, source.expected))
         body = [row for row in self.rows[len(rows) // 2 :] if len(row) == self.width]
@@ -60,19 +71,24 @@ class _Sample:
 
     def votes(self, at: int) -> list[bool]:
         """For each cell that tells: whether it is unlike the data below it, as a name would be."""
-        votes, rows = [], self.rows[at + 1 :]
+        votes = []
+        rows = self.rows[at + 1 :]
         for j, (cell, is_numeric) in enumerate(zip(self.rows[at], self._is_numeric, strict=False)):
             below = [row[j] for row in rows if j < len(row)]
-            is_category = _TYPICAL_ROWS <= len(below) > 4 * len(set(below))
-            if is_numeric_gap(cell):  # In a row of units, a dash says that there is none.
-                votes += [True] if is_numeric and cell == "-" and cell not in below else []
+            is_repetitive = len(below) > _ROWS_PER_CATEGORY * len(set(below))
+            is_category = is_repetitive and len(below) >= _TYPICAL_ROWS
+            if is_numeric_gap(cell):
+                # In a row of units, a dash says that there is none.
+                if is_numeric and cell == "-" and cell not in below:
+                    votes.append(True)
             elif is_numeric or is_category or cell in below:
                 is_like_data = is_number(cell.lstrip("<>≤≥~ ")) and is_numeric
                 votes.append(not is_like_data and cell not in below)
         return votes
 
     def is_header(self, at: int) -> bool:
-        trained, below = self._source.trained.header, self.rows[at + 1 :][:_TYPICAL_ROWS]
+        trained = self._source.trained.header
+        below = self.rows[at + 1 :][:_TYPICAL_ROWS]
         if self._known_names(at):
             return True
         if trained is None and _rises(self.rows[at]) and not any(map(_rises, below)):
@@ -83,7 +99,8 @@ class _Sample:
     def is_further_header(self, at: int) -> bool:
         """Units stand above numbers alone. With other cells, it could be data that is unusual."""
         filled = [n for cell, n in zip(self.rows[at], self._is_numeric, strict=False) if cell]
-        trained, votes = self._source.trained, self.votes(at)
+        trained = self._source.trained
+        votes = self.votes(at)
         is_full = len(filled) == self.width and (trained.header is None or trained.further_headers)
         return len(votes) > 1 and all(votes) and (all(filled) or is_full)
 
@@ -93,14 +110,19 @@ class _Sample:
         sizes = [_filled(row) for row in self.rows]
         usual = float(np.median(sizes[len(sizes) // 2 :]))
         wide = [k for k in top if 2 * sizes[k] > usual and len(self.rows[k]) >= self.width - 1]
-        at, named = min(wide or [0]), max(wide or [0], key=self._known_names)
+        if not wide:
+            wide = [0]
+        named = max(wide, key=self._known_names)
         # A name that a user has typed may be wrong, and equal a cell of data.
         if self._known_names(named) and (self._source.trained.header or all(self.votes(named))):
             return named
+        at = wide[0]
         while at + 1 in top and sizes[at + 1] > sizes[at] and self.is_header(at + 1):
             at += 1
-        while at and not self.is_header(at) and len(above := self.rows[at - 1]) == self.width:
-            if sizes[at - 1] == 1 and not any(map(is_number, above)):
+        while at > 0 and not self.is_header(at):
+            above = self.rows[at - 1]
+            is_title = sizes[at - 1] == 1 and not any(map(is_number, above))
+            if is_title or len(above) != self.width:
                 break
             at -= 1  # With no header to end them, such rows are no titles, but data with gaps.
         return at
@@ -108,12 +130,15 @@ class _Sample:
 
 def _wanted(sheet: Iterable[Row], source: Source) -> Iterator[Row]:
     """Rows of mere separators could be meant as gaps, so those between others are named."""
-    blanks, skipped = list[int](), source.reading.skip_rows
+    blanks: list[int] = []
+    skipped = source.reading.skip_rows
     for number, cells in sheet:
         if len(cells) > MAX_COLUMNS:
             raise source.too_wide()
-        if not cells or not (cells[0].strip() or _filled(cells)):
-            blanks += [number] if cells else []
+        if not cells:
+            continue
+        if not (cells[0].strip() or _filled(cells)):
+            blanks.append(number)
         elif skipped and any(number in rows for rows in skipped):
             source.leave_out("as asked", number)
         else:
@@ -123,8 +148,9 @@ def _wanted(sheet: Iterable[Row], source: Source) -> Iterator[Row]:
             yield number, cells
 
 
-def _fitted(row: Row, source: Source) -> Row:
-    (number, cells), width = row, len(source.names)
+def _at_table_width(row: Row, source: Source) -> Row:
+    number, cells = row
+    width = len(source.names)
     if len(cells) < width or _filled(cells[width:]):
         raise ValueError(
             f"{source.name}, row {number}: it has {len(cells)} cells, but the table has {width} "
@@ -143,16 +169,18 @@ def _is_note(cells: list[str], width: int) -> bool:
 
 def _data(rows: Iterable[Row], header: list[str] | None, source: Source) -> Iterator[Row]:
     """The rows at the table's width, without repeats of the header or notes at the end."""
-    width, notes = len(source.names), list[Row]()
+    width = len(source.names)
+    notes: list[Row] = []
     for row in rows:
-        if (cells := row[1]) == header:
-            source.leave_out("as a repeat of the header", row[0])
+        number, cells = row
+        if cells == header:
+            source.leave_out("as a repeat of the header", number)
         elif len(cells) == width and cells[-1] and not notes:
             yield row
         elif _is_note(cells, width):
             notes.append(row)
         else:
-            yield from (_fitted(each, source) for each in (*notes, row))
+            yield from (_at_table_width(each, source) for each in (*notes, row))
             notes.clear()
     source.leave_out("as a note below the table", *(number for number, _ in notes))
 
@@ -160,26 +188,32 @@ def _data(rows: Iterable[Row], header: list[str] | None, source: Source) -> Iter
 def batches_of(sheet: Iterable[Row], source: Source) -> Iterator[Table]:
     """The sheet's table, a batch at a time."""
     rows = _wanted(sheet, source)
-    if not (head := list(itertools.islice(rows, _SAMPLE_ROWS))):
+    head = list(itertools.islice(rows, _SAMPLE_ROWS))
+    if not head:
         raise ValueError(f"{source.name} is empty.")
     sample = _Sample([cells for _, cells in head], source)
     start = sample.start()
     source.leave_out("as a title", *(number for number, _ in head[:start]))
     has_header = sample.is_header(start) if source.reading.header is None else source.reading.header
     source.reading.header = has_header
-    top, body = sample.rows[start], sample.rows[start + has_header :]
-    is_short = has_header and 2 < len(top) + 1 == sample.width and any(row[-1] for row in body)
+    first_data = start + 1 if has_header else start
+    top = sample.rows[start]
+    body = sample.rows[first_data:]
+    lacks_one_name = has_header and len(top) > 1 and len(top) == sample.width - 1
+    is_short = lacks_one_name and any(row[-1] for row in body)
     if is_short and len({row[0] for row in body}) == len(body):
         top = sample.rows[start] = ["", *top]  # R gives its row names no heading.
     width = max(j + 1 for row in [top, *body] for j, cell in enumerate(row[: len(top)]) if cell)
-    width = width if has_header or len(body) >= _TYPICAL_ROWS else len(top)
+    if not has_header and len(body) < _TYPICAL_ROWS:  # Too few rows to call a column empty.
+        width = len(top)
     source.name_columns(top[:width] if has_header else range(1, width + 1))
     header = head[start][1] if has_header and not all(map(is_number, top)) else None
-    start += has_header
-    while has_header and start + 1 < len(head) and sample.is_further_header(start):
-        source.leave_out("as units or a further header", head[start][0])
-        start, source.reading.further_headers = start + 1, True
-    data = _data(itertools.chain(head[start:], rows), header, source)
-    while batch := list(itertools.islice(data, max(_LEAST_BATCH, _BATCH_CELLS // width))):
+    while has_header and first_data + 1 < len(head) and sample.is_further_header(first_data):
+        source.leave_out("as units or a further header", head[first_data][0])
+        source.reading.further_headers = True
+        first_data += 1
+    data = _data(itertools.chain(head[first_data:], rows), header, source)
+    batch_rows = max(_LEAST_BATCH, _BATCH_CELLS // width)
+    while batch := list(itertools.islice(data, batch_rows)):
         numbers, cells = zip(*batch, strict=True)
         yield Table(source, list(np.array(cells, object).T), np.array(numbers))

@@ -1,13 +1,14 @@
 """What is known of one file: how it is read, its columns' names, and the rows left out."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from kerneltrick._core.runtime.lazy import cached
 from kerneltrick.tables._reading.spelling import cell_text, name_key
 
 MAX_COLUMNS = 100_000
+MOST_LISTED_COLUMNS = 20
+"""The names that an error message lists."""
 
 
 @dataclass
@@ -56,13 +57,13 @@ class Source:
     def too_wide(self) -> ValueError:
         return ValueError(f"{self.name} has over {MAX_COLUMNS:,} columns. Use LIBSVM's format.")
 
-    def name_columns(self, names: Sequence[Any]) -> None:
+    def name_columns(self, names: Collection[object]) -> None:
         """Give every column a name of its own, as pandas would."""
         if len(names) > MAX_COLUMNS:
             raise self.too_wide()
         seen: dict[str, int] = {}
-        for position, name in enumerate(names):
-            name = cell_text(name) or f"Unnamed: {position}"
+        for position, given in enumerate(names):
+            name = cell_text(given) or f"Unnamed: {position}"
             seen[name] = seen.get(name, -1) + 1
             self.names.append(f"{name}.{seen[name]}" if seen[name] else name)
 
@@ -77,7 +78,9 @@ class Source:
         """The column of this name, or else the only one that is another spelling of it."""
         alike = self._positions.get(name_key(name), [])
         exact = [position for position in alike if self.names[position] == name]
-        return (exact or alike)[0] if exact or len(alike) == 1 else None
+        if exact:
+            return exact[0]
+        return alike[0] if len(alike) == 1 else None
 
     def position(self, given: str) -> int:
         """The column that a user means by a name, or by a position from 1."""
@@ -85,11 +88,15 @@ class Source:
             return position
         if given.isdecimal() and 1 <= int(given) <= len(self.names):
             return int(given) - 1
-        known = listed(self.names, 20) if self.reading.header else f"1 to {len(self.names)}"
+        known = (
+            listed(self.names, MOST_LISTED_COLUMNS)
+            if self.reading.header
+            else f"1 to {len(self.names)}"
+        )
         raise ValueError(f"{self.name} has no column {given!r}. Its columns are {known}.")
 
 
-def listed(items: Sequence[Any], most: int = 8) -> str:
+def listed(items: Sequence[object], most: int = 8) -> str:
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     shown = (item[:60] if isinstance(item, str) else item for item in items[:most])
     return ", ".join(map(repr, shown)) + more

@@ -4,7 +4,6 @@ import datetime
 import math
 import re
 import unicodedata
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,7 +24,7 @@ _TIME = re.compile(r"(?:(\d+) days?,? )?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?
 _NOT_UNIT = re.compile(r"(?<=\d)e[-+]?\d+|days?(?=,? \d+:)|(?<=:\d\d) ?[ap]m|[-+−()\d.,'’\s]", re.I)
 
 
-def cell_text(value: Any) -> str:
+def cell_text(value: object) -> str:
     """Any cell as text without surrounding spaces. A missing one is empty."""
     if isinstance(value, str):
         return unicodedata.normalize("NFC", value.strip().strip("\0"))
@@ -47,14 +46,23 @@ def parse_number(text: str, decimal: str) -> float | None:
     text = unicodedata.normalize("NFKC", text).replace("−", "-")
     if time := _TIME.fullmatch(text):
         days, hours, minutes, seconds = (float(part or 0) for part in time.groups()[:4])
-        hours = hours % 12 + 12 * (time[5].lower() == "pm") if time[5] else hours
+        if half_of_day := time[5]:
+            hours %= 12
+            if half_of_day.lower() == "pm":
+                hours += 12
         return 24 * days + hours + minutes / 60 + seconds / 3600
     if text.startswith("(") and text.endswith(")"):  # An accountant's minus.
         text = f"-{text[1:-1]}"
-    if not (match := _NUMBER[decimal].fullmatch(text)) or (match[1] and match[2]):
+    match = _NUMBER[decimal].fullmatch(text)
+    if not match:
         return None
-    digits = re.sub(rf"[^\d{decimal}]", "", match[3]).replace(",", ".")
-    value = float(f"{match[1]}{match[2]}{digits}{match[4] or ''}") / (100 if match[5] == "%" else 1)
+    outer_sign, inner_sign, digits, exponent, suffix = match.groups(default="")
+    if outer_sign and inner_sign:  # A sign can stand on either side of a currency, but not both.
+        return None
+    digits = re.sub(rf"[^\d{decimal}]", "", digits).replace(",", ".")
+    value = float(f"{outer_sign}{inner_sign}{digits}{exponent}")
+    if suffix == "%":
+        value /= 100
     return value if math.isfinite(value) else None
 
 

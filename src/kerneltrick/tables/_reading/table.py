@@ -3,12 +3,13 @@
 import contextlib
 import itertools
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from kerneltrick._core.runtime.arrays import Array, Matrix
+from kerneltrick._core.runtime.arrays import Array, Data
 from kerneltrick.tables._reading.source import Source
 from kerneltrick.tables._reading.spelling import (
     category_key,
@@ -19,6 +20,7 @@ from kerneltrick.tables._reading.spelling import (
 )
 
 _EVIDENCE_ROWS, _ENOUGH_VOTES = 1000, 20
+"""The cells that are searched for a decimal mark, and those among them that settle it."""
 
 
 class Numbers(NamedTuple):
@@ -28,7 +30,7 @@ class Numbers(NamedTuple):
     units: Array
 
 
-def _cells_of(column: Any) -> Array:
+def _cells_of(column: pd.Series) -> Array:
     """A pandas column as numbers, or else as strings."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
         return column.to_numpy()
@@ -40,6 +42,13 @@ def _cells_of(column: Any) -> Array:
     return np.array(list(map(cell_text, column.tolist())), object)
 
 
+def _comma_vote(cell: str) -> int:
+    """1 if the cell is a number only with a decimal comma, -1 if only with a point, or else 0."""
+    fits_comma = parse_number(cell, decimal=",") is not None
+    fits_point = parse_number(cell, decimal=".") is not None
+    return int(fits_comma) - int(fits_point)
+
+
 @dataclass
 class Table:
     source: Source
@@ -47,12 +56,12 @@ class Table:
     """Each column, as numbers or as strings."""
     rows: Array
     """Each row's number in its file."""
-    matrix: Matrix = None
+    matrix: sparse.csr_array | None = None
     """The features of LIBSVM text, whose only named column is the label."""
     _parsed: dict[tuple[int, str, str], Numbers] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, frame: Any, source: Source, first_row: int = 0) -> "Table":
+    def of(cls, frame: Data, source: Source, first_row: int = 0) -> "Table":
         """From a data frame of any library, or a two-dimensional array."""
         if not hasattr(frame, "columns"):
             frame = pd.DataFrame(frame)
@@ -71,7 +80,8 @@ class Table:
 
     def fault(self, column: int, is_wrong: Array, problem: str) -> ValueError:
         """About the first cell that is wrong."""
-        row, source = is_wrong.argmax(), self.source
+        row = is_wrong.argmax()
+        source = self.source
         place = f"{source.name}, row {self.rows[row]}, column {source.names[column]!r}"
         return ValueError(f"{place}: {cell_text(self.cells[column][row])[:60]!r} {problem}")
 
@@ -89,11 +99,12 @@ class Table:
 
     def _comma_evidence(self, column: Array) -> int:
         """How many more cells need a decimal comma than a decimal point, of the first that tell."""
-        cells = [cell.strip() for cell in column[:_EVIDENCE_ROWS]] if column.dtype == object else []
+        if column.dtype != object:
+            return 0
+        cells = [cell.strip() for cell in column[:_EVIDENCE_ROWS]]
         if self.source.usual_decimal == "." and not any("," in cell for cell in cells):
-            return -any("." in cell for cell in cells)
-        marked = (cell for cell in cells if "," in cell or "." in cell)
-        votes = ((parse_number(c, ".") is None) - (parse_number(c, ",") is None) for c in marked)
+            return -1 if any("." in cell for cell in cells) else 0
+        votes = (_comma_vote(cell) for cell in cells if "," in cell or "." in cell)
         return sum(itertools.islice(filter(None, votes), _ENOUGH_VOTES))
 
     def decimal(self, column: int, trained: str | None = None) -> str | None:
@@ -105,15 +116,20 @@ class Table:
             source.decimals = [{1: ",", -1: "."}.get(sign) for sign in signs]
         if known := source.reading.decimal or source.decimals[column]:
             return known
-        if trained and source.reading.separator == source.trained.separator is not None:
+        separator = source.reading.separator
+        if trained and separator is not None and separator == source.trained.separator:
             return trained
         # A file that is saved in another way may well have another mark.
         return source.usual_decimal if trained in (None, source.usual_decimal) else None
 
     def numbers(self, column: int, decimal: str, suffix: str = "") -> Numbers:
         """The cells as numbers, with this decimal mark, and perhaps with a unit such as `kg`."""
-        if (key := (column, decimal, suffix)) not in self._parsed:
-            self._parsed[key] = self._plain_numbers(column, decimal) or self._spelled_numbers(*key)
+        key = column, decimal, suffix
+        if key not in self._parsed:
+            numbers = self._plain_numbers(column, decimal)
+            if numbers is None:
+                numbers = self._spelled_numbers(column, decimal, suffix)
+            self._parsed[key] = numbers
         return self._parsed[key]
 
     def _plain_numbers(self, column: int, decimal: str) -> Numbers | None:
@@ -121,7 +137,8 @@ class Table:
         if cells.dtype == object:
             if decimal != "." or "_" in "".join(cells):  # Python reads `2020_01` as a number.
                 return None
-            cells = cells if cells.all() else np.where(cells == "", "nan", cells)
+            if not cells.all():
+                cells = np.where(cells == "", "nan", cells)
         with contextlib.suppress(ValueError):
             values = cells.astype(float)
             gaps = [parse_number(gap, ".") for gap in self.source.reading.gaps]
@@ -133,7 +150,8 @@ class Table:
     def _spelled_numbers(self, column: int, decimal: str, suffix: str) -> Numbers:
         codes, texts = self.texts(column)
         texts = [text.removesuffix(suffix).rstrip() for text in texts]
-        decimal = decimal if self.cells[column].dtype == object else "."
+        if self.cells[column].dtype != object:
+            decimal = "."
         values = np.array([parse_number(text, decimal) for text in texts], float)
         is_wrong = np.isnan(values) & ~np.array(list(map(is_numeric_gap, texts)), bool)
         units = np.array(list(map(unit_of, texts)), object)

@@ -6,7 +6,7 @@ import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING
 
 import chardet
 
@@ -14,9 +14,17 @@ from kerneltrick.tables._reading.layout import MOST_TITLES, QUOTES_AS_TEXT, Row,
 from kerneltrick.tables._reading.source import Source
 from kerneltrick.tables._reading.spelling import is_number, name_key
 
+if TYPE_CHECKING:
+    from _csv import Reader
+
 MAX_LINE_BYTES = 2**24
-_BLOCK_BYTES, _SAMPLE_BYTES, _SAMPLE_LINES = 2**20, 2**16, 20
-_ENCODING_LINES, _MANY_SEPARATORS = 2000, 10
+_BLOCK_BYTES = 2**20
+_SAMPLE_BYTES, _SAMPLE_LINES = 2**16, 20
+"""The least of a file's start from which its separator is found."""
+_ENCODING_LINES = 2000
+"""The lines beyond ASCII from which an encoding is guessed."""
+_MANY_SEPARATORS = 10
+"""A cell with fewer can be a sentence, whose commas are punctuation."""
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
 _CODE_PAGES = [*(f"cp{page}" for page in range(1250, 1257)), "cp932", "gb18030", "cp949", "big5"]
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
@@ -27,7 +35,8 @@ _SPACE_HANDICAP = 0.75
 
 def _cells_beyond_ascii(file: IO[bytes], name: str) -> bytes:
     """A sample of the only cells that tell encodings apart."""
-    cells, unbroken = list[bytes](), 0
+    cells: list[bytes] = []
+    unbroken = 0
     while block := file.read(_BLOCK_BYTES):
         unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
         if unbroken > MAX_LINE_BYTES:
@@ -40,28 +49,39 @@ def _cells_beyond_ascii(file: IO[bytes], name: str) -> bytes:
     return b"".join(cell + b" " for cell in dict.fromkeys(cells) if not cell.isascii())
 
 
-def _reader(lines: Iterable[str], separator: str, quotes: bool | None) -> Any:
+def _reader(lines: Iterable[str], separator: str, quotes: bool | None) -> "Reader":
     if separator == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
-    quoting: Any = csv.QUOTE_NONE if quotes is False else csv.QUOTE_MINIMAL
-    return csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True)
+    return csv.reader(
+        lines,
+        delimiter=separator,
+        quoting=csv.QUOTE_NONE if quotes is False else csv.QUOTE_MINIMAL,
+        skipinitialspace=True,
+    )
 
 
 def _separator(lines: list[str], source: Source) -> str:
     """The one that gives the training's names, or else most rows of one width."""
-    quotes, expected = source.reading.quotes, set(map(name_key, source.expected))
-    candidates = [source.trained.separator or ",", *_SEPARATORS]
-    for separator in candidates if source.trained.header else []:
-        rows = _reader(lines[:MOST_TITLES], separator, quotes)
-        if any(expected <= set(map(name_key, row)) for row in rows):
-            return separator
+    quotes = source.reading.quotes
+    if source.trained.header:
+        expected = set(map(name_key, source.expected))
+        for separator in source.trained.separator or ",", *_SEPARATORS:
+            rows = _reader(lines[:MOST_TITLES], separator, quotes)
+            if any(expected <= set(map(name_key, row)) for row in rows):
+                return separator
 
     def merit(separator: str) -> int:
-        width = usual_width(rows := [row for row in _reader(lines, separator, quotes) if row])
-        rows = [row for row in rows if len(row) == width > 1]
-        # A row counts twice if no other separator is left in its cells.
-        left = re.compile(rf"(?!{re.escape(separator)})([\t;|]|,(?! ))|\S  +\S")
-        return sum(2 - any(left.search(c) and not is_number(c) for c in row) for row in rows)
+        """The rows of the usual width. One counts twice if no other separator is left in it."""
+        rows = [row for row in _reader(lines, separator, quotes) if row]
+        width = usual_width(rows)
+        if width == 1:
+            return 0
+        other_separator = re.compile(rf"(?!{re.escape(separator)})([\t;|]|,(?! ))|\S  +\S")
+
+        def is_clean(row: list[str]) -> bool:
+            return not any(other_separator.search(cell) and not is_number(cell) for cell in row)
+
+        return sum(2 if is_clean(row) else 1 for row in rows if len(row) == width)
 
     merits = {each: merit(each) * (_SPACE_HANDICAP if each == " " else 1) for each in _SEPARATORS}
     return max(merits, key=merits.__getitem__) if any(merits.values()) else ","
@@ -90,17 +110,16 @@ def _rows(file: IO[str], source: Source) -> Iterator[Row]:
     source.usual_decimal = "." if separator in ", " else None
     source.form = f"{reading.encoding} text, separated by {_SEPARATORS.get(separator, separator)}"
     lines = (line.removeprefix("\ufeff") for line in itertools.chain(head, file, ["\n", ""]))
-    reader, start = _reader(lines, separator, reading.quotes), 1
+    reader = _reader(lines, separator, reading.quotes)
+    start = 1
     try:
         for cells in reader:
-            if (
-                (end := reader.line_num) > start
-                and not reading.quotes
-                and _hides_rows(cells, separator)
-            ):
+            end = reader.line_num
+            if end > start and not reading.quotes and _hides_rows(cells, separator):
                 raise csv.Error(f"a quote joins it to row {end}. If that is meant, give --quotes")
             yield start, cells
-            last, start = start, end + 1
+            last = start
+            start = end + 1
         if cells:  # The empty lines that were added have gone into a cell.
             start = last
             raise csv.Error("a quote is never closed")
@@ -109,9 +128,11 @@ def _rows(file: IO[str], source: Source) -> Iterator[Row]:
 
 
 def text_rows(file: IO[bytes], source: Source) -> Iterator[Row]:
-    sample, trained = _cells_beyond_ascii(file, source.name), source.trained.encoding or "utf-8"
+    sample = _cells_beyond_ascii(file, source.name)
+    trained = source.trained.encoding or "utf-8"
     candidates = _UNICODE + (_CODE_PAGES if trained.startswith("utf") else [trained])
-    if not (encoding := source.reading.encoding):
+    encoding = source.reading.encoding
+    if not encoding:
         found = chardet.detect(sample, include_encodings=candidates, no_match_encoding=trained)
         encoding = found["encoding"] or trained
     csv.field_size_limit(2 * MAX_LINE_BYTES)

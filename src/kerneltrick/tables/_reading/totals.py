@@ -19,7 +19,12 @@ _CHANCE, _WEIGHT_OF_A_SIGN = 1e-5, 100
 """A match must be less likely than the first. A label and an earlier total each ease that."""
 _SUM_SLACK, _MEAN_SLACK = 0.01, 0.001
 """Of the sum, and of the column's range: cells are often rounded after they were summed."""
-_FINEST, _HOPELESS_MISSES = 1e-13, 4
+_FINEST = 1e-13
+"""A digit that is this small a share of its number is only the rounding of float64."""
+_HOPELESS_MISSES = 4
+"""A row is given up once this many more of its numbers have missed than matched."""
+_NAME_LIKE_LABEL, _CLEAR_LABEL = 1, 2
+"""A word that no other row has: in a column of such words, or in one where it stands out."""
 _LEAST_ROWS, _SERIES = 5, 3
 """A sum of fewer rows is often chance, as in 1, 2, 3, unless it is labelled or one of a series."""
 _NO_ROWS = 0.0, 0.0, np.inf, -np.inf
@@ -27,24 +32,36 @@ _NO_ROWS = 0.0, 0.0, np.inf, -np.inf
 
 
 @helper
+def _last_digit_place(value: float) -> float:
+    """1 for a whole number, 0.1 for one with one decimal, and so on."""
+    rounding = _FINEST * abs(value)
+    digit = 1.0
+    while digit > rounding and abs(value - np.rint(value / digit) * digit) > rounding:
+        digit /= 10
+    return digit
+
+
+@helper
 def _chance(row: Array, tallies: Array, has_label: bool, least_rows: int) -> float:
     """That data would come as near to the sums of these tallies, or with a label to their means."""
-    filled, matches, chance, stands_out = 0, 0, 1.0, has_label
+    filled = matches = 0
+    chance = 1.0
+    stands_out = has_label
     for j in range(len(row)):
-        value, total, count = row[j], tallies[j, 0], tallies[j, 1]
+        value = row[j]
+        total, count = tallies[j, 0], tallies[j, 1]
         if filled > 2 * matches + _HOPELESS_MISSES:
             break
         if not abs(value) > 0 or count < least_rows:
             continue
-        filled, least, most = filled + 1, tallies[j, 2], tallies[j, 3]
+        filled += 1
+        least, most = tallies[j, 2], tallies[j, 3]
         if not has_label and abs(value - total) > 0.5 + _SUM_SLACK * abs(total):
             continue
         reach = max(most, value) - min(least, value)
         # A few extreme rows widen the range without making a near miss any less likely.
         spread = min(reach, 2 * abs(value))
-        digit = 1.0  # The place of the value's last digit.
-        while digit > _FINEST * abs(value) < abs(value - np.rint(value / digit) * digit):
-            digit /= 10
+        digit = _last_digit_place(value)
         from_sum, from_mean = abs(value - total), abs(value - total / count)
         if from_sum <= max(digit / 2, _SUM_SLACK * abs(total)):
             stands_out |= reach > most - least
@@ -62,11 +79,15 @@ def _mark(values: Array, labels: Array, least_rows: int, tallies: Array, out: Ar
     """The tallies, which this keeps up, are of all data above, and of that since the last total."""
     overall, recent = tallies[0], tallies[1]
     for i in range(len(values)):
-        row, has_label, least = values[i], labels[i] > 0, 2 if labels[i] > 1 else least_rows
+        row = values[i]
+        has_label = labels[i] >= _NAME_LIKE_LABEL
+        has_clear_label = labels[i] == _CLEAR_LABEL
+        least = 2 if has_clear_label else least_rows
         chance = min(
             _chance(row, overall, has_label, least), _chance(row, recent, has_label, least)
         )
-        signs = (labels[i] > 1) + (overall[0, 1] > recent[0, 1])
+        follows_a_total = overall[0, 1] > recent[0, 1]
+        signs = int(has_clear_label) + int(follows_a_total)
         out[i] = chance < _CHANCE * _WEIGHT_OF_A_SIGN**signs
         for j in range(len(row)):
             if out[i]:
@@ -84,14 +105,17 @@ def _numbers(table: Table, column: int) -> Array:
 
 
 def _labels(table: Table) -> Array:
-    """Among the last rows, 1 for a word that no other row has; 2 if its column is not of names."""
+    """Each row's kind of label, or 0. Only the last rows are searched."""
     labels = np.zeros(len(table.rows), np.int64)
-    for cells in (cells for cells in table.cells if cells.dtype == object):
-        last = range(len(cells))[-_LAST_ROWS:]
+    last = range(len(table.rows))[-_LAST_ROWS:]
+    for cells in table.cells:
+        if cells.dtype != object:
+            continue
         words = [
             i for i in last if re.fullmatch(r"\D+", cells[i]) and (cells == cells[i]).sum() == 1
         ]
-        labels[words] = np.maximum(labels[words], 1 + (2 * len(words) < len(last)))
+        kind = _CLEAR_LABEL if 2 * len(words) < len(last) else _NAME_LIKE_LABEL
+        labels[words] = np.maximum(labels[words], kind)
     return labels
 
 
@@ -103,10 +127,13 @@ class Totals:
         first.decimal(0)  # The whole batch is to settle this, not its top.
         self._columns = [j for j in range(len(top.cells)) if np.isfinite(_numbers(top, j)).any()]
         self._nothing = np.tile(_NO_ROWS, (2, len(self._columns), 1))
-        self._tallies, self._least_rows = self._nothing.copy(), 0
+        self._tallies = self._nothing.copy()
+        self._least_rows = 0
+        """The fewest rows that an unlabelled total can sum; 0 before the first batch."""
 
     def _found(self, values: Array, labels: Array, tallies: Array) -> Array:
-        _mark(values, labels, self._least_rows, tallies, is_total := np.zeros(len(values), bool))
+        is_total = np.zeros(len(values), bool)
+        _mark(values, labels, self._least_rows, tallies, is_total)
         return is_total
 
     def _unsummed(self, values: Array, labels: Array, tallies: Array) -> int | None:
@@ -118,11 +145,13 @@ class Totals:
         return None
 
     def removed(self, table: Table, is_last: bool) -> Table:
-        source, no_labels = table.source, np.zeros(len(table.rows), np.int64)
+        source = table.source
+        no_labels = np.zeros(len(table.rows), np.int64)
         if source.reading.totals is False or table.matrix is not None or not self._columns:
             return table
         values = np.column_stack([_numbers(table, column) for column in self._columns])
-        if is_first := not self._least_rows:
+        is_first = self._least_rows == 0
+        if is_first:
             self._least_rows = 2
             if self._found(values, no_labels, self._nothing.copy()).sum() < _SERIES:
                 self._least_rows = _LEAST_ROWS
