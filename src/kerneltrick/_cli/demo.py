@@ -19,6 +19,7 @@ _PICTURE = "kernel-trick.png"
 
 
 def _vector(values: Array) -> str:
+    # Adding zero turns -0 into 0.
     return "(" + ", ".join(f"{round(value, 3) + 0:g}" for value in values) + ")"
 
 
@@ -39,8 +40,10 @@ def _save_picture(model: SVC, X: Array, y: Array) -> None:
 def _circle() -> None:
     angles = np.linspace(0, 2 * math.pi, 72, endpoint=False)
     ring = np.column_stack([np.cos(angles), np.sin(angles)])
-    X, y = np.vstack([math.sqrt(0.5) * ring, math.sqrt(1.5) * ring]), np.repeat([-1, 1], len(ring))
-    kernel, x, z = Polynomial(degree=2), np.array([[1.0, 2.0]]), np.array([[0.5, 0.25]])
+    X = np.vstack([math.sqrt(0.5) * ring, math.sqrt(1.5) * ring])
+    y = np.repeat([-1, 1], len(ring))
+    kernel = Polynomial(degree=2)
+    x, z = np.array([[1.0, 2.0]]), np.array([[0.5, 0.25]])
     print("The circle problem: one ring of points inside the unit circle, and one outside.")
 
     accuracy = SVC(kernel=Linear()).fit(X, y).score(X, y)
@@ -70,13 +73,15 @@ def _circle() -> None:
 
 
 def _digits() -> None:
-    X, X_test, y, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
+    images, digits = load_digits(return_X_y=True)
+    X, X_test, y, y_test = train_test_split(images, digits, random_state=0)
     print(f"\nHandwritten digits: {len(X):,} images of 8 x 8 pixels, 10 classes, Gaussian kernel.")
     model = SVC(C=10)
     model.fit(X, y)  # Leaves loading and compiling out of the time.
     start = time.perf_counter()
     model.fit(X, y)
-    seconds, report = time.perf_counter() - start, model.solve_report_
+    seconds = time.perf_counter() - start
+    report = model.solve_report_
     print(f"   Fit time: {seconds:.3f} s ({report.status}, KKT violation {report.violation:.1e})")
     print(f"   Accuracy: {model.score(X_test, y_test):.1%} on {len(X_test)} other images")
 

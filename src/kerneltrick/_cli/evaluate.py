@@ -20,8 +20,10 @@ def _target_position(table: Table, model: TableModel, asked: str | None) -> int:
     target = model.schema.target
     if asked:
         return table.source.position(asked)
-    if target and (position := model.schema.positions(table).get(target.name)) is not None:
-        return position
+    if target:
+        position = model.schema.positions(table).get(target.name)
+        if position is not None:
+            return position
     name = f" {target.name!r}" if target and target.name else ""
     raise ValueError(f"{table.source.name} lacks the target{name}. Name its column with --target.")
 
@@ -38,12 +40,14 @@ def _targets(table: Table, model: TableModel, asked: str | None) -> tuple[Array,
 
 
 def run(options: Namespace) -> None:
-    check_files({"model": options.model, "input": options.table}, [])
+    check_files({"model": options.model, "input": options.table}, outputs=[])
     model = table_model(options)
-    task, unseen, parts = model.schema.task, Unseen(model), []
-    for table, outputs in predictions(options, model, unseen):
+    task = model.schema.task
+    unseen = Unseen(model)
+    parts = []
+    for table, (predicted, details) in predictions(options, model, unseen):
         actual, is_known = _targets(table, model, options.target)
-        parts.append([array[is_known] for array in (actual, *outputs)])
+        parts.append([actual[is_known], predicted[is_known], details[is_known]])
         table.source.leave_out("for lack of a target", *table.rows[~is_known])
     actual, predicted, details = map(np.concatenate, zip(*parts, strict=True))
     if not len(actual):
@@ -51,12 +55,14 @@ def run(options: Namespace) -> None:
     notes = [*prediction_notes(table.source, model.schema), *unseen.notes()]
     positive = positive_class(model, options.positive)
     if task == "outliers" and options.target:
-        (label, actual), positive = labelled_outliers(actual, options.positive), 1
+        label, actual = labelled_outliers(actual, options.positive)
+        positive = 1
         notes.append(f"Rows labelled {label!r} count as outliers. --positive names another label.")
     trivial = model.summary.get("trivial_prediction")
     if trivial is None:  # An estimator does not remember its training rows.
         trivial = trivial_prediction(task, actual, getattr(model.estimator, "nu", 0))
-    held = HeldOut(actual, predicted, details, np.full(len(actual), trivial), None, model.is_tilted)
+    baseline = np.full(len(actual), trivial)
+    held = HeldOut(actual, predicted, details, baseline, is_tilted=model.is_tilted)
     score = scores_of(held, task, model.labels, positive)
     classes = [
         ("Class", f"{each['label']!r}: {class_line(each)}, {each['rows']:,} rows")

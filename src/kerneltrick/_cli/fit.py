@@ -7,9 +7,7 @@ import warnings
 from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 from sklearn.metrics import get_scorer_names
 
 from kerneltrick._cli.running import check_files
@@ -28,11 +26,16 @@ from kerneltrick.tables._summary import summarise
 from kerneltrick.tables._threshold import label_code
 
 _SLOW_ROWS = 2500
+"""With fewer rows, a fit ends before a progress bar could be read."""
 _REPORT_SECONDS = 2
+"""The part of a time limit that is kept for drawing the report."""
+_WARNING_PREFIX = 25
+"""Warnings that agree in this many first characters are one warning, from different fits."""
 
 
 def _check_relevant(options: Namespace, schema: Schema) -> None:
-    kernel, task, target = options.kernel or "rbf", schema.task, schema.target
+    kernel = options.kernel or "rbf"
+    task, target = schema.task, schema.target
     applies = {
         "C": task != "outliers",
         "scoring": task != "outliers",
@@ -58,21 +61,29 @@ def _check_relevant(options: Namespace, schema: Schema) -> None:
 
 
 def _learned(
-    options: Namespace, schema: Schema, examples: Examples, split_by: dict[str, Any]
+    options: Namespace, schema: Schema, examples: Examples, split_by: dict[str, str | None]
 ) -> Outcome:
     deadline = options.started + (options.time_limit or math.inf)
-    deadline -= _REPORT_SECONDS if options.report else 0
+    if options.report:
+        deadline -= _REPORT_SECONDS
     has_bars = not options.quiet and sys.stderr.isatty() and len(examples) > _SLOW_ROWS
+
+    def announce(stage: str) -> None:
+        if not options.quiet:
+            tell(f"{stage} ...")
+
     with cluster(options) as client, warnings.catch_warnings(record=True) as caught:
-        where = running(options) | {"verbose": has_bars} | ({"client": client} if client else {})
+        where = running(options) | {"verbose": has_bars}
+        if client:
+            where["client"] = client
         library = importlib.import_module("kerneltrick.dask" if client else "kerneltrick")
         choices = given(Choices, options, library=library, running=where)
         warnings.simplefilter("always", UserWarning)
         warnings.filterwarnings("ignore", "The time limit ended the search")
-        announce = (lambda _: None) if options.quiet else lambda stage: tell(f"{stage} ...")
         learner = Learner(schema, choices, examples)
-        outcome = fit_table(learner, examples, deadline, announce, bool(options.report))
-    outcome.notes += {str(each.message)[:25]: str(each.message) for each in caught}.values()
+        outcome = fit_table(learner, examples, deadline, announce, explains=bool(options.report))
+    messages = [str(warning.message) for warning in caught]
+    outcome.notes += {message[:_WARNING_PREFIX]: message for message in messages}.values()
     summarise(outcome, choices, examples, split_by, options.positive, options.threshold)
     outcome.fitted.model.estimator.set_params(verbose=False, n_jobs=None, time_limit=None)
     return outcome
@@ -84,19 +95,22 @@ def run(options: Namespace) -> None:
     check_files({"input": options.table}, [output, options.report])
     roles = given(Roles, options)
     source = Source(table_name(options), given(Reading, options), expected=roles.names)
-    schema = schema_of(table := read_table(source), roles)
+    table = read_table(source)
+    schema = schema_of(table, roles)
     _check_relevant(options, schema)
     notes = training_notes(table, schema, is_encoding_guessed=not options.encoding)
     examples, split_by = examples_of(table, schema, roles, notes)
-    notes, lines = row_notes(source) + notes, schema_lines(schema_facts(schema))
+    notes = row_notes(source) + notes
+    lines = schema_lines(schema_facts(schema))
     read = "Read", f"{len(examples):,} rows of {source.form}"
-    show(options, [read, *lines, *(("Note", note) for note in notes)], None)
-    first_index = int(table.matrix is None or np.all(table.matrix.indices))
+    show(options, [read, *lines, *(("Note", note) for note in notes)], facts=None)
+    has_index_zero = table.matrix is not None and not table.matrix.indices.all()
     del table  # Its text takes far more memory than the examples do.
 
     outcome = _learned(options, schema, examples, split_by)
-    model, notes = outcome.fitted.model, notes + outcome.notes
-    model.first_index = first_index
+    notes += outcome.notes
+    model = outcome.fitted.model
+    model.first_index = 0 if has_index_zero else 1
     with ExitStack() as stack:  # Neither file is replaced until both are made.
         if options.report:
             from kerneltrick.plot._report import report_html

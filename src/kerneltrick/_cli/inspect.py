@@ -9,6 +9,6 @@ from kerneltrick.tables._description import fit_lines, model_facts, schema_lines
 
 
 def run(options: Namespace) -> None:
-    check_files({"model": options.model}, [])
+    check_files({"model": options.model}, outputs=[])
     facts = model_facts(load(options.model))
     show(options, schema_lines(facts) + fit_lines(facts), facts)

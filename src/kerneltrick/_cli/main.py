@@ -8,41 +8,42 @@ import re
 import sys
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from kerneltrick import __version__
 from kerneltrick._cli.running import reporting_errors
 
 
 def _number(
-    kind: type, least: float, most: float = math.inf, may_equal: bool = True
-) -> Callable[[str], Any]:
-    def number(text: str) -> Any:
+    kind: type[int] | type[float], least: float, most: float = math.inf, *, may_equal: bool = True
+) -> Callable[[str], float]:
+    """An argument's type: a finite number in a range. `may_equal` is about `least`."""
+
+    def number(text: str) -> float:
         value = kind(text)
         if not (least <= value <= most and math.isfinite(value) and (may_equal or value > least)):
-            limit = f" and at most {most}" * (most < math.inf)
-            raise argparse.ArgumentTypeError(
-                f"must be {'at least' if may_equal else 'above'} {least}{limit}"
-            )
+            lower = f"at least {least}" if may_equal else f"above {least}"
+            upper = f" and at most {most}" if most < math.inf else ""
+            raise argparse.ArgumentTypeError(f"must be {lower}{upper}")
         return value
 
     return number
 
 
 def _separator(text: str) -> str:
-    if (
-        len(text := {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)) != 1
-        or text in '"\r\n'
-    ):
+    character = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+    if len(character) != 1 or character in '"\r\n':
         raise argparse.ArgumentTypeError("must be one character, or tab")
-    return text
+    return character
 
 
 def _rows(text: str) -> range:
-    if not (match := re.fullmatch(r"(\d+)(-(\d*))?", text)):
+    match = re.fullmatch(r"(\d+)(?:-(\d*))?", text)
+    if not match:
         raise argparse.ArgumentTypeError("must be a row such as 2, or rows such as 1-3 or 90-")
-    last = int(match[3] or sys.maxsize - 1) if match[2] else int(match[1])
-    return range(int(match[1]), last + 1)
+    first, last = match.groups()
+    if last is None:
+        last = first
+    return range(int(first), int(last) + 1 if last else sys.maxsize)
 
 
 def _add_reading(command: argparse.ArgumentParser) -> None:
@@ -55,11 +56,23 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
     add("--header", action=argparse.BooleanOptionalAction, help="whether the table has one")
     add("--sheet", help="of a workbook")
     either = argparse.BooleanOptionalAction
-    several: dict[str, Any] = {"nargs": "+", "action": "extend"}
     add("--quotes", action=either, help='whether " encloses a cell, or is text like any other')
     add("--totals", action=either, help="whether to look for rows of totals, and leave them out")
-    add("--skip-rows", type=_rows, metavar="ROWS", help="by number, as in 2 5-7 90-", **several)
-    add("--gaps", metavar="TEXT", help="further spellings of a gap, as in -999 n.d.", **several)
+    add(
+        "--skip-rows",
+        type=_rows,
+        metavar="ROWS",
+        help="by number, as in 2 5-7 90-",
+        nargs="+",
+        action="extend",
+    )
+    add(
+        "--gaps",
+        metavar="TEXT",
+        help="further spellings of a gap, as in -999 n.d.",
+        nargs="+",
+        action="extend",
+    )
 
 
 def _add_flagging(command: argparse.ArgumentParser) -> None:
@@ -113,7 +126,11 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
     )
     add("--degree", type=_number(int, 1), help="of poly; default: 3")
     add("--coef0", type=_number(float, -1e300), help="default: 1 for poly, 0 for sigmoid")
-    add("--nu", type=_number(float, 0, 1, False), help="the share of outliers; default: 0.05")
+    add(
+        "--nu",
+        type=_number(float, 0, 1, may_equal=False),
+        help="the share of outliers; default: 0.05",
+    )
     add("--balanced", action="store_true", help="count every class equally, however rare")
     scoring = fit.add_argument_group("the search and the score")
     add = scoring.add_mutually_exclusive_group().add_argument

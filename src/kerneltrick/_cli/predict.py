@@ -7,7 +7,6 @@ from argparse import Namespace
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 
@@ -29,7 +28,8 @@ def as_text(cell: str) -> str:
 
 def _kept(table: Table, model: TableModel, asked: Sequence[str]) -> list[int]:
     """Identifiers, groups, columns that training lacked, and those asked for."""
-    positions, columns = model.schema.positions(table), model.schema.columns
+    positions = model.schema.positions(table)
+    columns = model.schema.columns
     kinds = {positions[c.name]: c.kind for c in columns if c.name in positions}
     kept = {at for at, kind in kinds.items() if kind in ("identifier", "group")}
     kept |= set(range(len(table.cells))) - set(positions.values())
@@ -43,7 +43,7 @@ def _header(names: list[str], model: TableModel, details: int) -> list[str]:
     return [as_text(f"input_{name}" if name in ours else name) for name in names] + ours
 
 
-def _csv(rows: Iterable[Sequence[Any]]) -> bytes:
+def _csv(rows: Iterable[Sequence[object]]) -> bytes:
     # The writer quotes only the line breaks that its own lines end in, so those must be both.
     lines: list[str] = []
     csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n").writerows(rows)
@@ -54,17 +54,20 @@ def run(options: Namespace) -> None:
     if options.json and not options.output:
         raise ValueError("With --json, give the predictions an --output file.")
     check_files({"model": options.model, "input": options.table}, [options.output])
-    model, count = table_model(options), 0
-    unseen, labels = Unseen(model), np.array(list(map(as_text, model.labels)), object)
+    model = table_model(options)
+    unseen = Unseen(model)
+    labels = np.array(list(map(as_text, model.labels)), object)
+    count = 0
     with replacing(options.output) if options.output else nullcontext(sys.stdout.buffer) as file:
         for table, (predicted, details) in predictions(options, model, unseen):
             kept = _kept(table, model, options.keep)
-            columns: list[Any] = []
+            columns: list[Iterable[object]] = []
             for codes, texts in map(table.texts, kept):
                 columns.append(np.array(list(map(as_text, texts)), object)[codes])
-            columns.append(
-                predicted.tolist() if model.schema.task == "regression" else labels[predicted]
-            )
+            if model.schema.task == "regression":
+                columns.append(predicted.tolist())
+            else:
+                columns.append(labels[predicted])
             columns += [[f"{value:.9g}" for value in column] for column in details.T.tolist()]
             if not count:
                 names = [table.source.names[at] for at in kept]

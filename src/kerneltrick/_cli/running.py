@@ -9,6 +9,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_SIGNAL_STATUS = 128
+"""Shells report a process that a signal ended as this, plus the signal's number."""
+_SIGPIPE = 13
+"""Its number, which `signal` lacks on Windows."""
+_ALLOCATIONS_PER_COLLECTION = 50_000
+"""At the default rate, garbage collection would take a tenth of the time that imports do."""
+
 
 class UsageError(ValueError):
     """The arguments are wrong, so the usage text would help."""
@@ -41,21 +48,22 @@ def _unwinding_at_signals() -> Iterator[None]:
 def reporting_errors(prefix: str, usage: str = "", status: int = 1) -> Iterator[None]:
     """Turn what a user can cause into a line on standard error, and an exit status."""
     try:
-        gc.set_threshold(50_000)  # Collections would take a tenth of the time that imports do.
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
         with _unwinding_at_signals():
             yield
         sys.stdout.flush()
         return
     except _Terminated as signalled:
-        sys.exit(128 + signalled.args[0])
+        sys.exit(_SIGNAL_STATUS + signalled.args[0])
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(_SIGNAL_STATUS + signal.SIGINT)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
+        sys.exit(_SIGNAL_STATUS + _SIGPIPE)
     except UsageError as error:
         print(usage, end="")
-        message, status = str(error), 1
+        message = str(error)
+        status = 1
     except OSError as error:
         message = (
             f"can't use file {error.filename}: {error.strerror}" if error.filename else str(error)
@@ -65,7 +73,7 @@ def reporting_errors(prefix: str, usage: str = "", status: int = 1) -> Iterator[
     except (ValueError, ModuleNotFoundError) as error:
         message = str(error)
     finally:
-        gc.freeze()  # Nor need they run at exit.
+        gc.freeze()  # Nothing needs collecting at exit either.
     print(prefix + message, file=sys.stderr)
     sys.exit(status)
 

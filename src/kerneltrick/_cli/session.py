@@ -7,11 +7,12 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from tqdm import tqdm
 
 from kerneltrick._core.runtime.arrays import Array
+from kerneltrick._core.runtime.records import Record
 from kerneltrick.io._model_file import load
 from kerneltrick.tables._model import TableModel
 from kerneltrick.tables._reading.files import STANDARD_INPUT, read_batches
@@ -20,25 +21,32 @@ from kerneltrick.tables._reading.table import Table
 from kerneltrick.tables._threshold import positive_class, set_threshold
 from kerneltrick.tables._unseen import Unseen
 
-Options = TypeVar("Options")
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+    from distributed import Client
+
+Options = TypeVar("Options", bound="DataclassInstance")
 
 
-def given(kind: type[Options], options: Namespace, **more: Any) -> Options:
-    """A dataclass of the options that it has fields for."""
-    names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
-    return kind(**{k: v for k, v in vars(options).items() if k in names and v is not None}, **more)
+def given(kind: type[Options], options: Namespace, **more: object) -> Options:
+    """A dataclass of the options that it has fields for, and of `more`."""
+    names = {field.name for field in dataclasses.fields(kind)}
+    said = {
+        name: value for name, value in vars(options).items() if name in names and value is not None
+    }
+    return kind(**said, **more)
 
 
 def table_name(options: Namespace) -> str:
     return STANDARD_INPUT if options.table == "-" else options.table
 
 
-def running(options: Namespace) -> dict[str, Any]:
+def running(options: Namespace) -> Record:
     return {"n_jobs": options.threads, "device": options.device}
 
 
 @contextmanager
-def cluster(options: Namespace) -> Iterator[Any]:
+def cluster(options: Namespace) -> Iterator["Client | None"]:
     """A client of `--scheduler`, or None."""
     if options.scheduler is None:
         yield None
@@ -51,7 +59,8 @@ def cluster(options: Namespace) -> Iterator[Any]:
 
 def table_model(options: Namespace) -> TableModel:
     model = load(options.model)
-    model = model if isinstance(model, TableModel) else TableModel.around(model)
+    if not isinstance(model, TableModel):
+        model = TableModel.around(model)
     model.estimator.set_params(**running(options))
     positive = positive_class(model, options.positive)
     if options.threshold is not None:
@@ -61,9 +70,8 @@ def table_model(options: Namespace) -> TableModel:
 
 def _batches(options: Namespace, model: TableModel) -> Iterator[Table]:
     source = model.source(table_name(options), given(Reading, options))
-    with tqdm(
-        unit=" rows", unit_scale=True, delay=2, leave=False, disable=options.quiet or None
-    ) as bar:
+    is_hidden = True if options.quiet else None  # None hides it where there is no terminal.
+    with tqdm(unit=" rows", unit_scale=True, delay=2, leave=False, disable=is_hidden) as bar:
         for table in read_batches(source):
             if getattr(options, "target", None) and model.schema.target_position is None:
                 # Training had no such column, so it must not count among the features.
@@ -93,7 +101,8 @@ def tell(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def _finite(value: Any) -> Any:
+def _finite(value: object) -> object:
+    """The same data with None for each NaN and infinity, which JSON lacks."""
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -101,9 +110,12 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def show(options: Namespace, lines: list[tuple[str, str]], facts: dict[str, Any] | None) -> None:
+def show(options: Namespace, lines: list[tuple[str, str]], facts: Record | None) -> None:
     """Print the lines; or with `--json` the facts, if there are any."""
     if not options.json:
-        print("".join(f"{f'{name}:':<25}{text}\n" for name, text in lines), end="", flush=True)
+        for name, text in lines:
+            heading = f"{name}:"
+            print(f"{heading:<25}{text}")
+        sys.stdout.flush()
     elif facts is not None:
         print(json.dumps(_finite(facts), indent=2))

@@ -27,7 +27,8 @@ def split_arguments(
         count = counts[flag[1]]
         if len(rest) < count:
             raise UsageError(f"{flag} needs {'a value' if count == 1 else 'two values'}.")
-        values, rest = rest[:count], rest[count:]
+        values = rest[:count]
+        rest = rest[count:]
         if flag[1] == "w":
             flags.setdefault(flag[1:], []).extend(values)
         else:

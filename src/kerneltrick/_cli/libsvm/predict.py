@@ -15,7 +15,7 @@ options:
 
 def _run(arguments: Sequence[str] | None) -> None:
     flags, (data, model_path, output) = split_arguments(
-        arguments, {"b": 1, "q": 0}, range(3, 4), USAGE
+        arguments, counts={"b": 1, "q": 0}, files=range(3, 4), usage=USAGE
     )
     check_files({"input": data, "model": model_path}, [output])
     import numpy as np
@@ -27,8 +27,11 @@ def _run(arguments: Sequence[str] | None) -> None:
     from kerneltrick._core.runtime.files import replacing
     from kerneltrick._core.runtime.threads import thread_count
 
-    wants_probabilities, threads = integer(flags.get("b", ["0"])[0], "-b", 0, 1), thread_count(None)
-    model, notes, results = read_model(model_path, threads), [], []
+    wants_probabilities = integer(flags.get("b", ["0"])[0], "-b", least=0, most=1) == 1
+    threads = thread_count(None)
+    model = read_model(model_path, threads)
+    notes = []
+    results = []
     if wants_probabilities and not model.has_probabilities:
         raise ValueError(
             f"Model does not support probability estimates. Train {model_path} with -b 1."
@@ -43,11 +46,12 @@ def _run(arguments: Sequence[str] | None) -> None:
             file.write(f"{labels if model.is_classifier else 'label normal outlier'}\n".encode())
         for rows in data_batches(data, threads):
             if model.machine.vectors is None:
-                Z = kernel_rows(rows, model.machine.support.max(initial=0) + 1, data)[1]
+                needed = model.machine.support.max(initial=0) + 1
+                _, kernel_values = kernel_rows(rows, needed, data)
+                table = model.predict(kernel_values, threads, wants_probabilities)
             else:
                 rows.X.eliminate_zeros()
-                Z = rows.X
-            table = model.predict(Z, threads, bool(wants_probabilities))
+                table = model.predict(rows.X, threads, wants_probabilities)
             template = ("%.17g" + " %g" * (table.shape[1] - 1) + "\n") * len(table)
             file.write((template % tuple(table.ravel().tolist())).encode())
             results.append([table[:, 0], rows.leading[:, 0]])

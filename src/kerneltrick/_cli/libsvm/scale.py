@@ -15,16 +15,21 @@ options:
 -s range_file   save the ranges
 -r range_file   use saved ranges, and their limits
 """
+_BLOCK_VALUES = 2**22
+"""Scaling can make rows dense, so about this many values are scaled at once."""
+_ERROR_STATUS = 255
+"""That of LIBSVM's `svm-scale`."""
 
 
 def _run(arguments: Sequence[str] | None) -> None:
     counts = {"l": 1, "u": 1, "y": 2, "s": 1, "r": 1}
-    flags, (data,) = split_arguments(arguments, counts, range(1, 2), USAGE)
+    flags, (data,) = split_arguments(arguments, counts, files=range(1, 2), usage=USAGE)
     if "r" in flags and "s" in flags:
         raise UsageError("cannot use -r and -s simultaneously")
-    check_files(
-        {"input": data} | ({"range": flags["r"][0]} if "r" in flags else {}), [*flags.get("s", [])]
-    )
+    inputs = {"input": data}
+    if "r" in flags:
+        inputs["range"] = flags["r"][0]
+    check_files(inputs, outputs=[*flags.get("s", [])])
     import numpy as np
 
     from kerneltrick._core.formats.libsvm.numbers import number
@@ -32,7 +37,8 @@ def _run(arguments: Sequence[str] | None) -> None:
     from kerneltrick._core.formats.libsvm.rows import read_rows, write_rows
     from kerneltrick._core.runtime.threads import thread_count
 
-    lower, upper = number(flags.get("l", ["-1"])[0], "-l"), number(flags.get("u", ["1"])[0], "-u")
+    lower = number(flags.get("l", ["-1"])[0], "-l")
+    upper = number(flags.get("u", ["1"])[0], "-u")
     y_lower, y_upper = (number(token, "-y") for token in flags.get("y", ["0", "1"]))
     if not (lower < upper and y_lower < y_upper):
         raise UsageError("inconsistent lower/upper specification")
@@ -41,17 +47,21 @@ def _run(arguments: Sequence[str] | None) -> None:
     ranges = Ranges.of(X, lower, upper, targets)
     if "r" in flags:
         saved = read_ranges(flags["r"][0])
-        if len(unseen := np.setdiff1d(ranges.indices, saved.indices)):
+        unseen = np.setdiff1d(ranges.indices, saved.indices)
+        if len(unseen):
             print(
                 f"WARNING: {len(unseen)} features of {data}, such as the index {unseen[0]}, are "
                 f"not in {flags['r'][0]}. They are scaled to 0.",
                 file=sys.stderr,
             )
         ranges = Ranges(saved.indices, saved.x, saved.y or targets)
-    y, written, step = ranges.y(y, 0) if ranges.y else y, 0, 1 + 2**22 // (1 + len(ranges.indices))
+    if ranges.y:
+        y = ranges.y(y, columns=0)
+    written = 0
+    step = 1 + _BLOCK_VALUES // (1 + len(ranges.indices))
     for start in range(0, len(y), step):
         scaled = ranges.scaled(X[start : start + step])
-        write_rows(sys.stdout.buffer, y[start : start + step], scaled, "%g")
+        write_rows(sys.stdout.buffer, y[start : start + step], scaled, style="%g")
         written += scaled.nnz
     if "s" in flags:
         write_ranges(ranges, flags["s"][0])
@@ -64,5 +74,5 @@ def _run(arguments: Sequence[str] | None) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    with reporting_errors("ERROR: ", USAGE, 255):
+    with reporting_errors("ERROR: ", USAGE, status=_ERROR_STATUS):
         _run(arguments)

@@ -29,8 +29,14 @@ options:
 
 def _run(arguments: Sequence[str] | None) -> None:
     counts = dict.fromkeys("stdgrcnpmehbwv", 1) | {"q": 0}
-    flags, (data, *rest) = split_arguments(arguments, counts, range(1, 3), USAGE)
-    output = rest[0] if rest else f"{'stdin' if data == '-' else os.path.basename(data)}.model"
+    flags, files = split_arguments(arguments, counts, files=range(1, 3), usage=USAGE)
+    data = files[0]
+    if len(files) > 1:
+        output = files[1]
+    elif data == "-":
+        output = "stdin.model"
+    else:
+        output = f"{os.path.basename(data)}.model"
     check_files({"input": data}, [] if "v" in flags else [output])
     import numpy as np
 
@@ -39,18 +45,20 @@ def _run(arguments: Sequence[str] | None) -> None:
     from kerneltrick._core.formats.libsvm.model import write_model
     from kerneltrick._core.formats.libsvm.numbers import integer
 
-    folds = integer(flags["v"][0], "-v", 2) if "v" in flags else 0
+    folds = integer(flags["v"][0], "-v", least=2) if "v" in flags else 0
     job = Job(flags, data)
     rows = np.arange(len(job.y))
     if not folds:
-        model, lines = job.train(rows, job.threads, job.wants_probabilities, "q" not in flags)
+        is_verbose = "q" not in flags
+        model, lines = job.train(rows, job.threads, job.wants_probabilities, is_verbose)
         write_model(model, output)
     else:
-        predicted = job.held_out(rows, folds, job.wants_probabilities and job.is_classifier)
-        is_regressor = job.svm_type.endswith("svr")
-        scores = (
-            regression_scores(predicted, job.y) if is_regressor else [accuracy(predicted, job.y)]
-        )
+        by_probability = job.wants_probabilities and job.is_classifier
+        predicted = job.held_out(rows, folds, by_probability)
+        if job.svm_type.endswith("svr"):
+            scores = regression_scores(predicted, job.y)
+        else:
+            scores = [accuracy(predicted, job.y)]
         lines = [f"Cross Validation {score}" for score in scores]
     print("".join(f"{line}\n" for line in lines), end="")
 

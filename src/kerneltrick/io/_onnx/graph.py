@@ -5,16 +5,17 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import ArrayLike, DTypeLike
 
 from kerneltrick import __version__
 from kerneltrick._core.runtime.extras import needs_extra
+from kerneltrick._core.runtime.traced import Traced
 
 with needs_extra("onnx"):
-    from onnx import ModelProto, helper, numpy_helper
+    from onnx import ModelProto, ValueInfoProto, helper, numpy_helper
 
 _OPSET, _IR_VERSION = 13, 7
 _MAX_BYTES = 2**31 - 2**24
@@ -22,7 +23,7 @@ _MAX_BYTES = 2**31 - 2**24
 _BLOCK_VALUES = 2**20
 """The size of the largest intermediate tensor, unless one row needs more."""
 
-_ARITHMETIC = {
+_ARITHMETIC: dict[np.ufunc, str] = {
     np.add: "Add",
     np.subtract: "Sub",
     np.multiply: "Mul",
@@ -37,14 +38,14 @@ _ARITHMETIC = {
     np.log: "Log",
     np.tanh: "Tanh",
 }
-_COMPARISONS = {np.greater: "Greater", np.greater_equal: "GreaterOrEqual"}
-_REWRITES: dict[Any, Callable[[Any], Any]] = {
+_COMPARISONS: dict[np.ufunc, str] = {np.greater: "Greater", np.greater_equal: "GreaterOrEqual"}
+_REWRITES: dict[np.ufunc, Callable[[Traced], Tensor]] = {
     np.exp2: lambda x: np.exp(x * math.log(2)),
     np.log2: lambda x: np.log(x) / math.log(2),
 }
 
 
-def _element_type(dtype: Any) -> int:
+def _element_type(dtype: DTypeLike) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
@@ -52,9 +53,12 @@ class Tensor(NDArrayOperatorsMixin):
     """A value in a graph. Ufuncs on it add nodes in float64, where a comparison gives 0 or 1."""
 
     def __init__(self, graph: Graph, name: str) -> None:
-        self.graph, self.name = graph, name
+        self.graph = graph
+        self.name = name
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any) -> Tensor:
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *operands: Tensor | ArrayLike
+    ) -> Tensor:
         if ufunc in _REWRITES:
             return _REWRITES[ufunc](*operands)
         inputs = [x if isinstance(x, Tensor) else self.graph.real(x) for x in operands]
@@ -62,13 +66,13 @@ class Tensor(NDArrayOperatorsMixin):
             return self.graph.node(_COMPARISONS[ufunc], *inputs).astype(float)
         return self.graph.node(_ARITHMETIC[ufunc], *inputs)
 
-    def then(self, operator: str, *others: Any, **attributes: Any) -> Tensor:
+    def then(self, operator: str, *others: Tensor | ArrayLike, **attributes: object) -> Tensor:
         return self.graph.node(operator, self, *others, **attributes)
 
-    def astype(self, dtype: Any) -> Tensor:
+    def astype(self, dtype: DTypeLike) -> Tensor:
         return self.then("Cast", to=_element_type(dtype))
 
-    def take(self, indices: Any, axis: int) -> Tensor:
+    def take(self, indices: Tensor | ArrayLike, axis: int) -> Tensor:
         return self.then("Gather", indices, axis=axis)
 
     def sum(self, axis: int, keepdims: bool = False) -> Tensor:
@@ -82,7 +86,7 @@ class Tensor(NDArrayOperatorsMixin):
 class Graph:
     """A model under construction, whose one input `X` has any number of rows."""
 
-    def __init__(self, name: str, dtype: Any, width: int) -> None:
+    def __init__(self, name: str, dtype: DTypeLike, width: int) -> None:
         self.model = ModelProto(
             ir_version=_IR_VERSION,
             opset_import=[helper.make_opsetid("", _OPSET)],
@@ -93,12 +97,14 @@ class Graph:
         self._main.name = name
         self._main.input.append(_declared("X", dtype, ["rows", width]))
         self._names = (f"t{number}" for number in itertools.count())
-        self._bytes, self._width, self._row_values = 0, width, width
+        self._bytes = 0
+        self._width = width
+        self._row_values = width
         self._X = Tensor(self, "X")
-        self._count = self._X.then("Shape").take([0], 0)
-        self._zero = self._count.then("Sub", self._count).take(0, 0)
+        self._count = self._X.then("Shape").take([0], axis=0)
+        self._zero = self._count.then("Sub", self._count).take(0, axis=0)
 
-    def node(self, operator: str, *inputs: Any, **attributes: Any) -> Tensor:
+    def node(self, operator: str, *inputs: Tensor | ArrayLike, **attributes: object) -> Tensor:
         """Apply an operator to tensors, or to arrays that become constants of their own type."""
         names = [(x if isinstance(x, Tensor) else self._constant(x)).name for x in inputs]
         result = Tensor(self, next(self._names))
@@ -114,14 +120,15 @@ class Graph:
                 "or support vectors."
             )
 
-    def _constant(self, value: Any) -> Tensor:
-        array, name = np.asarray(value), next(self._names)
+    def _constant(self, value: ArrayLike) -> Tensor:
+        array = np.asarray(value)
+        name = next(self._names)
         self.check_room(array.nbytes)
         self._bytes += array.nbytes
         self._main.initializer.add().CopyFrom(numpy_helper.from_array(array, name))
         return Tensor(self, name)
 
-    def real(self, value: Any) -> Tensor:
+    def real(self, value: ArrayLike) -> Tensor:
         array = np.asarray(value, np.float64)
         if array.size > 1:
             return self._constant(array)
@@ -166,10 +173,12 @@ class Graph:
         shape = blocks.then("Concat", rows, [self._width], axis=0)
         return self._X.astype(float).then("Pad", padding).then("Reshape", shape)
 
-    def output(self, name: str, tensor: Tensor, dtype: Any, row_shape: tuple[int, ...]) -> None:
+    def output(
+        self, name: str, tensor: Tensor, dtype: DTypeLike, row_shape: tuple[int, ...]
+    ) -> None:
         self._main.node.append(helper.make_node("Identity", [tensor.name], [name]))
         self._main.output.append(_declared(name, dtype, ["rows", *row_shape]))
 
 
-def _declared(name: str, dtype: Any, shape: list[Any]) -> Any:
+def _declared(name: str, dtype: DTypeLike, shape: list[int | str | None]) -> ValueInfoProto:
     return helper.make_tensor_value_info(name, _element_type(dtype), shape)

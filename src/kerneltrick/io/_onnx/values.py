@@ -1,7 +1,6 @@
 """Decision values as ONNX nodes. The formulas are the kernels' own, traced."""
 
 import itertools
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from kerneltrick._core.model.expansions.linear import primal_weights
 from kerneltrick._core.model.machine import Machine
 from kerneltrick._core.model.pairs import class_pairs, packed_coef
 from kerneltrick._core.runtime.arrays import Array, Matrix, offsets_of
+from kerneltrick._core.runtime.traced import Traced
 from kerneltrick.io._onnx.graph import Graph, Tensor
 from kerneltrick.kernels._metrics import INNER_PRODUCT, SQUARED_DISTANCE, dense, squared_difference
 
@@ -28,11 +28,11 @@ _EXPANSION_REACH = 1e4
 """The largest squared norm ÷ smoothness at which ‖x‖² + ‖z‖² - 2 x·z gives k to 11 digits."""
 
 
-def check_exportable(kernel: Any) -> None:
+def check_exportable(kernel: object) -> None:
     """Types must match exactly, as a subclass may compute anything."""
     if type(kernel) is kernels.On:
         check_exportable(kernel.kernel)
-    elif type(kernel) in (kernels.Sum, kernels.Product):
+    elif type(kernel) is kernels.Sum or type(kernel) is kernels.Product:
         check_exportable(kernel.k1)
         check_exportable(kernel.k2)
     elif type(kernel) not in _LEAVES:
@@ -50,7 +50,7 @@ def decision_values(machine: Machine, rows: Tensor) -> Tensor:
     rows.graph.reserve(2 * terms.sums)
     if not (count and kernel.leaves()):
         # These sums cancel, so only the machine's own rounding breaks their ties as it does.
-        return rows.take([0], 1) * 0 + machine.decide(np.zeros((1, width)), 1)
+        return rows.take([0], axis=1) * 0 + machine.decide(np.zeros((1, width)), 1)
     if isinstance(kernel, kernels.Linear):
         return rows @ _dense(primal_weights(vectors, terms), rows.graph).T + machine.intercept
     rows.graph.reserve(count)
@@ -65,7 +65,7 @@ def _dense(matrix: Matrix, graph: Graph) -> Array:
     return dense(matrix)
 
 
-def _gram(kernel: Any, rows: Tensor, vectors: Matrix) -> Any:
+def _gram(kernel: kernels.Kernel, rows: Tensor, vectors: Matrix) -> Traced:
     """Kernel values of shape (rows, vectors), or one number if they are constant."""
     match kernel:
         case kernels.Constant():
@@ -76,39 +76,44 @@ def _gram(kernel: Any, rows: Tensor, vectors: Matrix) -> Any:
             return _gram(kernel.k1, rows, vectors) * _gram(kernel.k2, rows, vectors)
         case kernels.On():
             columns = np.arange(vectors.shape[1])[kernel.columns]
-            return _gram(kernel.kernel, rows.take(columns, 1), vectors[:, columns])
+            return _gram(kernel.kernel, rows.take(columns, axis=1), vectors[:, columns])
         case kernels.Gaussian(is_plain=False):
             rows = rows / kernel.sigma
-    metric = _metric(kernel, rows, kernel.embed(_dense(vectors, rows.graph)))
+    embedded = dense(kernel.embed(_dense(vectors, rows.graph)))
+    metric = _metric(kernel, rows, embedded)
     function, numbers, constants = kernel.formula()
     return function(metric, *constants, *numbers)
 
 
-def _metric(kernel: Any, rows: Tensor, vectors: Array) -> Tensor:
+def _metric(kernel: kernels.Kernel, rows: Tensor, vectors: Array) -> Tensor:
+    assert kernel.metric is not None
     if kernel.metric is INNER_PRODUCT:
         return rows @ vectors.T
     if kernel.metric is SQUARED_DISTANCE:
         moved, centre = centred(vectors)
+        moved = dense(moved)
         norms = np.einsum("ij,ij->i", moved, moved)
         if norms.max() < _EXPANSION_REACH * kernel.smoothness:
             rows = rows - centre
-            return rows @ (-2 * moved.T) + norms + (rows * rows).sum(1, keepdims=True)
+            return rows @ (-2 * moved.T) + norms + (rows * rows).sum(axis=1, keepdims=True)
     rows.graph.reserve(vectors.size)
     term = kernel.metric.term or squared_difference
-    return term(rows.then("Unsqueeze", [2]), vectors.T).sum(1)
+    return term(rows.then("Unsqueeze", [2]), vectors.T).sum(axis=1)
 
 
 def _pair_sums(gram: Tensor, machine: Machine) -> Tensor:
     """One product for each class, as a vector has a part only in the pairs of its own."""
-    classes, offsets = len(machine.class_sizes), offsets_of(machine.class_sizes)
+    classes = len(machine.class_sizes)
+    offsets = offsets_of(machine.class_sizes)
     coef = packed_coef(machine.terms, machine.class_sizes).T
     parts = [
         gram.then("Slice", [start], [stop], [1]) @ coef[start:stop]
         if start < stop
-        else gram.take([0], 1) * np.zeros(classes - 1)  # Runtimes differ on an empty product.
+        else gram.take([0], axis=1) * np.zeros(classes - 1)  # Runtimes differ on an empty product.
         for start, stop in itertools.pairwise(offsets)
     ]
     shares = gram.graph.node("Concat", *parts, axis=1)
     first, second = class_pairs(classes)
-    of_first, of_second = first * (classes - 1) + second - 1, second * (classes - 1) + first
-    return shares.take(of_first, 1) + shares.take(of_second, 1)
+    of_first = first * (classes - 1) + second - 1
+    of_second = second * (classes - 1) + first
+    return shares.take(of_first, axis=1) + shares.take(of_second, axis=1)
