@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.datasets import load_digits, load_wine
 
 from kerneltrick import SVC, SVR
-from kerneltrick._core.gram import function
+from kerneltrick._core import policy
 from kerneltrick.kernels import Gaussian
 from tests.support.problems import ESTIMATORS, assert_exact, blobs, sparse_task, task, values
 
@@ -124,7 +124,7 @@ def test_callable_sees_blocks_and_then_only_support_vectors():
         return A @ B.T
 
     model = SVC(kernel=kernel).fit(X, y)
-    assert max(a * b for a, b in shapes) <= function.BLOCK_VALUES
+    assert max(a * b for a, b in shapes) <= policy.CALLED_VALUES
     shapes.clear()
     model.predict(X[:7])
     assert shapes == [(7, len(model.support_))]

@@ -18,13 +18,13 @@ from kerneltrick._core.backends.base import Backend
 from kerneltrick._core.backends.dask.backend import ClusterBackend
 from kerneltrick._core.backends.dask.rows import ClusterRows
 from kerneltrick._core.gram.function import AnyKernel
-from kerneltrick._core.runtime.arrays import Data, Matrix
+from kerneltrick._core.runtime.arrays import Data, Matrix, is_sparse
 from kerneltrick._core.runtime.public import public
 from kerneltrick._core.runtime.records import Record
 from kerneltrick.dask._prediction import lazily
 from kerneltrick.kernels import Kernel
 from kerneltrick.svm import _inputs as inputs
-from kerneltrick.svm._model import Model
+from kerneltrick.svm._model import Model, final_estimator
 from kerneltrick.svm._registry import as_plain, plain_class, stored_as
 
 Class = TypeVar("Class", bound=type[Model])
@@ -57,7 +57,7 @@ _METHOD_DOC = """As the ordinary estimator's `{name}`, but by the workers for a 
 def _checked_partition(kind: type[Model], kernel: AnyKernel | str, X: Data) -> Matrix:
     """As arrays, so that any rows can be cut out and stacked."""
     X = inputs.as_rows(kind(), X, kernel, reset=True, threads=1)
-    if sparse.issparse(X):
+    if is_sparse(X):
         return sparse.csr_array(X)
     is_numeric = isinstance(kernel, str | Kernel) and X.dtype != object
     X = np.ascontiguousarray(X, float if is_numeric else None)
@@ -73,7 +73,7 @@ def _by_the_workers(name: str) -> Callable[["OnCluster", Data], Data]:
         if not (dask.is_dask_collection(X) or isinstance(X, ClusterRows)):
             return getattr(super(OnCluster, self), name)(X)
         check_is_fitted(self)
-        model = as_plain(getattr(self, "best_estimator_", self))
+        model = as_plain(final_estimator(self))
         if isinstance(X, ClusterRows):
             return X.mapped(getattr(model, name))
         return lazily(model.set_params(n_jobs=1), name, X)  # Dask runs a task on each thread.
@@ -132,7 +132,7 @@ class OnCluster(Model):
 
     def __sklearn_clone__(self) -> Self:
         other = object.__new__(type(self))
-        vars(other).update(vars(clone(as_plain(self))), client=self.client)
+        other.__dict__.update(vars(clone(as_plain(self))), client=self.client)
         return other
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:

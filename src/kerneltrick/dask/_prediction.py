@@ -24,7 +24,7 @@ def _predict(X: Data, model: Model, method: str, empty: Array) -> Array:
 
 def lazily(model: Model, method: str, X: Data) -> Data:
     """A Dask array of `model.method` on each partition of X."""
-    outputs = len(getattr(model, "classes_", model.intercept_))
+    outputs = len(model.classes_ if hasattr(model, "classes_") else model.intercept_)
     if method == "predict" and hasattr(model, "classes_"):
         empty = model.classes_[:0]
     elif hasattr(model, "offset_"):

@@ -10,6 +10,7 @@ from kerneltrick._core.runtime.files import File
 from kerneltrick._core.runtime.records import Record
 from kerneltrick._core.runtime.threads import thread_count
 from kerneltrick.io._libsvm_data import Base, as_columns
+from kerneltrick.io._model_file import Loaded
 from kerneltrick.kernels._named import name_of_kernel
 from kerneltrick.svm._base import BaseSVM, adopt, state_of
 from kerneltrick.svm._classifiers import SVC, NuSVC, decides_by_scores
@@ -24,7 +25,7 @@ _ESTIMATORS: dict[str, type[BaseSVM]] = dict(
 
 def read_libsvm_model(
     path: File, *, zero_based: Base = "auto", n_features: int | None = None
-) -> BaseEstimator:
+) -> Loaded:
     """Read a LIBSVM model file as a fitted estimator that predicts as LIBSVM does.
 
     The file has no C, nu, epsilon or training rows, so those parameters have their defaults, and

@@ -1,9 +1,9 @@
 """Saving and loading fitted models, as data alone."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier, is_regressor
+from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 import kerneltrick
@@ -23,6 +23,9 @@ from kerneltrick.svm._registry import as_plain, class_named, is_registered
 
 if TYPE_CHECKING:
     from kerneltrick.tables import TableModel
+
+Loaded: TypeAlias = Any
+"""A model whose class, and so whose methods, only the file knows."""
 
 _ONLY_FOR_FITTING = "cv", "scoring", "random_state"
 _FAULTS = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError
@@ -121,7 +124,7 @@ def save(model: "Model | TableModel", path: File) -> None:
         ) from None
 
 
-def load(path: File) -> BaseEstimator:
+def load(path: File) -> Loaded:
     """Read a model that `save` or `kerneltrick fit` wrote. No code in the file is run.
 
     Parameters

@@ -114,7 +114,7 @@ def _table_record(old: Record) -> Record:
 def _upgrade(model: object) -> None:
     """In place, if it is a fitted model of 0.1.0."""
     if isinstance(model, Model) and "_fitted_machine" in vars(model):
-        record = _estimator_record(vars(model))
+        record = _estimator_record(model.__dict__)
         rest = unfitted_vars(model).items()
         model.__dict__ = {name: value for name, value in rest if name not in _PRIVATE_ATTRIBUTES}
         restore(model, record)
@@ -130,7 +130,7 @@ class _UpgradingPickler(pickle.Pickler):
         return NotImplemented
 
 
-def _objects_in(file: io.BufferedReader) -> list[object]:
+def _objects_in(file: "io.BufferedReader[io.BytesIO]") -> list[object]:
     """All that were dumped there, one after another."""
     objects = [joblib.load(file)]
     while file.peek(1):

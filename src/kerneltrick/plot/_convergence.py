@@ -13,7 +13,7 @@ from kerneltrick._core.runtime.arrays import Data
 from kerneltrick._core.runtime.public import public
 from kerneltrick.plot._canvas import INK, Display, colours, draw_legend
 from kerneltrick.plot._models import Model
-from kerneltrick.svm._diagnosis import SolveReport
+from kerneltrick.svm._report import SolveReport
 
 
 @public("kerneltrick.plot")

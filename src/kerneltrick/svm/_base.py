@@ -27,7 +27,7 @@ from kerneltrick._core.data.rows import RemoteRows, TrainingRows, host_rows
 from kerneltrick._core.gram.function import AnyKernel
 from kerneltrick._core.model.expansions.linear import primal_weights
 from kerneltrick._core.model.machine import Machine
-from kerneltrick._core.runtime.arrays import Array, Data, Matrix
+from kerneltrick._core.runtime.arrays import Array, Data, Matrix, is_sparse
 from kerneltrick._core.runtime.files import PathLike
 from kerneltrick._core.runtime.lazy import cached
 from kerneltrick._core.runtime.memory import cache_bytes
@@ -174,7 +174,7 @@ class BaseSVM(Model):
             given = prepare(self, X, y, sample_weight, groups)
             spec = specify(self, given, deadline=started + (self.time_limit or math.inf))
             warning = diagnosis.unequal_scales(self, given.data, spec.kernel, given.feature_names)
-            checkpoint, recorder = Checkpoint(self, given.data), Recorder()
+            checkpoint, recorder = Checkpoint[Record](self, given.data), Recorder()
             start = None
             if checkpoint.saved:
                 start = WarmStart.from_record(checkpoint.saved)
@@ -183,7 +183,7 @@ class BaseSVM(Model):
             with checkpoint.keeping(recorder.snapshot_record):
                 fit = train(spec, given.data, backend, start, recorder=recorder)
         # Nothing has changed until now, so a failure or Ctrl-C leaves the last model whole.
-        self.__dict__ = vars(fitted_copy(self, given, fit))
+        self.__dict__ = fitted_copy(self, given, fit).__dict__
         diagnosis.warn_of_trouble(fit, self.time_limit, warning)
 
     def _validate_params(self) -> None:
@@ -208,7 +208,7 @@ class BaseSVM(Model):
         self.n_support_ = machine.class_sizes.astype(np.int32)
         self.intercept_ = public_sign(machine) * machine.intercept + 0.0  # That turns -0 into 0.
         self.dual_coef_ = coef
-        if isinstance(kernel, Kernel) and sparse.issparse(machine.vectors):
+        if isinstance(kernel, Kernel) and is_sparse(machine.vectors):
             self.dual_coef_ = _with_stored_zeros(coef, state.sparse_type)
         for name, value in {**self._attributes_of_machine(machine), **attributes}.items():
             setattr(self, name, value)
@@ -230,7 +230,7 @@ class BaseSVM(Model):
         state = state_of(self)
         if not isinstance(state.machine.kernel, Kernel):
             return np.empty((0, 0))
-        if sparse.issparse(state.machine.vectors):
+        if is_sparse(state.machine.vectors):
             return _as_type(state.machine.vectors.copy(), state.sparse_type)
         return np.array(state.machine.vectors)
 
@@ -352,7 +352,7 @@ def prepare(
     attributes["shape_fit_"] = rows.shape
     if labels.class_names is not None:
         attributes["classes_"] = labels.class_names
-    is_matrix = sparse.issparse(example) and get_config().get("sparse_interface") != "sparray"
+    is_matrix = is_sparse(example) and get_config().get("sparse_interface") != "sparray"
     return TrainingInput(data, attributes, sparse.csr_matrix if is_matrix else sparse.csr_array)
 
 

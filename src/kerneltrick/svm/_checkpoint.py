@@ -5,19 +5,20 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Generic, TypeVar
 
 import joblib
 import numpy as np
-from scipy import sparse
 
 from kerneltrick._core.data.dataset import Dataset
 from kerneltrick._core.formats.container import decoded, read_parts, write_container
-from kerneltrick._core.runtime.records import Record
+from kerneltrick._core.runtime.arrays import is_sparse
 from kerneltrick.svm._model import Model
 from kerneltrick.svm._spelling import UNKNOWN, spelled
 
 _SHORTEST_WAIT, _LONGEST_WAIT, _WAIT_DIVISOR = 1.0, 60.0, 50
 """Seconds between saves, which grow with this fraction of the time so far."""
+Saved = TypeVar("Saved")
 _HASHED_ROWS = 2**14
 _FREE_TO_CHANGE = {
     *("tol", "max_iter", "time_limit", "shrinking", "cache_size", "warm_start", "verbose"),
@@ -30,7 +31,7 @@ def _data_digest(data: Dataset, more: object) -> str:
     count, parts = len(data.row_classes), []
     for start in range(0, count, _HASHED_ROWS):
         X = data.rows[np.arange(start, min(start + _HASHED_ROWS, count))]
-        if sparse.issparse(X):
+        if is_sparse(X):
             X = X.data, X.indices.astype(np.int64), X.indptr.astype(np.int64)
         parts.append(joblib.hash(X))
     targets = np.zeros((count, data.targets.shape[1]))
@@ -47,7 +48,7 @@ def _digest_if_possible(objects: list[object]) -> str | None:
         return None
 
 
-class Checkpoint:
+class Checkpoint(Generic[Saved]):
     """`saved` is what an earlier fit of the same estimator on the same data left.
 
     A search's scores also depend on its `folds`: all else that it has of the data. They depend on
@@ -56,7 +57,7 @@ class Checkpoint:
 
     def __init__(self, estimator: Model, data: Dataset, folds: list[object] | None = None) -> None:
         self._path = estimator.checkpoint
-        self.saved: Record | None = None
+        self.saved: Saved | None = None
         self.is_certain = True
         """Whether every object that the parameters' code reads is known to be as it was."""
         if self._path is None:
@@ -78,7 +79,7 @@ class Checkpoint:
         else:
             self._write(None)  # So that a path that cannot be written fails before the work.
 
-    def _read(self) -> Record | None:
+    def _read(self) -> Saved | None:
         advice = "Delete it, or give checkpoint another path."
         try:
             record = decoded(*read_parts(self._path))
@@ -92,12 +93,12 @@ class Checkpoint:
         self.is_certain = self._objects is not None and record.get("objects") == self._objects
         return state
 
-    def _write(self, state: object) -> None:
+    def _write(self, state: Saved | None) -> None:
         record = {"checkpoint_of": self._identity, "objects": self._objects, "state": state}
         write_container(record, self._path)
 
     @contextmanager
-    def keeping(self, state: Callable[[], object]) -> Iterator[None]:
+    def keeping(self, state: Callable[[], Saved | None]) -> Iterator[None]:
         """Save `state()`, unless it is None: now and then, and when the block ends in any way."""
         if self._path is None:
             yield

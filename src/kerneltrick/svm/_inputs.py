@@ -12,7 +12,7 @@ from kerneltrick._core import policy
 from kerneltrick._core.data.rows import takes_objects
 from kerneltrick._core.gram.function import AnyKernel
 from kerneltrick._core.gram.precomputed import check_symmetric
-from kerneltrick._core.runtime.arrays import Array, Data, Matrix
+from kerneltrick._core.runtime.arrays import Array, Data, Matrix, is_sparse
 from kerneltrick._core.runtime.threads import for_ranges
 from kerneltrick.kernels._base import Kernel, as_table
 
@@ -82,11 +82,11 @@ def check_finite(X: Matrix, name: str, columns: Array | None = None, threads: in
 
 def as_matrix(estimator: BaseEstimator, X: Data, reset: bool) -> Matrix:
     """X as a numeric array or canonical CSR, with its columns recorded or checked."""
-    is_sparse = sparse.issparse(X)
-    X = _canonical(X) if is_sparse else X
-    is_numeric = (
-        X.dtype == np.float64 if is_sparse else type(X) is np.ndarray and X.dtype.kind in "fiub"
-    )
+    if is_sparse(X):
+        X = _canonical(X)
+        is_numeric = X.dtype == np.float64
+    else:
+        is_numeric = type(X) is np.ndarray and X.dtype.kind in "fiub"
     is_plain = is_numeric and X.ndim == 2 and all(X.shape)
     if is_plain and not hasattr(estimator, "feature_names_in_"):
         if reset:
@@ -99,7 +99,7 @@ def as_matrix(estimator: BaseEstimator, X: Data, reset: bool) -> Matrix:
             X,
             reset=reset,
             accept_sparse="csr",
-            dtype=np.float64 if is_sparse else [np.float64, np.float32],
+            dtype=np.float64 if is_sparse(X) else [np.float64, np.float32],
             ensure_all_finite=False,
         )
     except ValueError as error:
@@ -118,7 +118,7 @@ def as_features(estimator: BaseEstimator, X: Data, reset: bool, threads: int) ->
     return X
 
 
-def as_kernel_matrix(estimator: BaseEstimator, K: Data, reset: bool, threads: int) -> Array:
+def as_kernel_matrix(estimator: BaseEstimator, K: Data, reset: bool, threads: int) -> Matrix:
     """A precomputed kernel: square and symmetric to fit, rows × training rows to predict."""
     if sparse.issparse(K):
         raise TypeError("Sparse precomputed kernels are not supported. Pass a dense array.")
@@ -141,7 +141,7 @@ def as_kernel_matrix(estimator: BaseEstimator, K: Data, reset: bool, threads: in
 
 def as_objects(X: Data) -> Data:
     """Rows for a kernel function, in a form that can be indexed."""
-    if sparse.issparse(X):
+    if is_sparse(X):
         return X.tocsr()
     if not hasattr(X, "__len__") or isinstance(X, str) or not len(X):
         raise ValueError("X must be a sequence of at least one row.")
@@ -196,7 +196,7 @@ def as_labels(estimator: BaseEstimator, y: Data, rows: int) -> tuple[Array, Arra
 
         check_classification_targets(y)
     classes = np.unique(y)
-    return classes, classes.searchsorted(y)
+    return classes, np.searchsorted(classes, np.asarray(y))
 
 
 def as_targets(estimator: BaseEstimator, y: Data, rows: int) -> Array:

@@ -50,14 +50,19 @@ class Model(BaseEstimator, ABC):
 
     def __setstate__(self, state: Record) -> None:
         rest, record = record_in(state)
-        vars(self).update(rest)
+        self.__dict__.update(rest)
         if record is not None:
             self._restore(record)
 
     def __copy__(self) -> Self:
         other = object.__new__(type(self))
-        vars(other).update(vars(self))
+        other.__dict__.update(vars(self))
         return other
+
+
+def final_estimator(model: Model) -> Model:
+    """A fitted search's best estimator, or else the model itself."""
+    return model.__dict__.get("best_estimator_", model)
 
 
 def unfitted_vars(model: Model) -> Record:
@@ -72,7 +77,7 @@ def recorded_attributes(model: Model, values: Record) -> Record:
 
 
 def fitted_record(model: Model) -> Record:
-    return {"attributes": recorded_attributes(model, vars(model)), **model._rest_of_record()}
+    return {"attributes": recorded_attributes(model, model.__dict__), **model._rest_of_record()}
 
 
 def restore(model: Model, record: Record) -> None:

@@ -51,7 +51,7 @@ def plain_class(cls: type[Model]) -> type[Model]:
 def as_plain(model: Kind) -> Kind:
     """A shallow copy of the model in its `plain_class`, without parameters that this lacks."""
     plain = object.__new__(plain_class(type(model)))
-    vars(plain).update({name: value for name, value in vars(model).items() if name != "client"})
+    plain.__dict__.update({name: value for name, value in vars(model).items() if name != "client"})
     if "best_estimator_" in vars(model):
         plain.best_estimator_ = as_plain(model.best_estimator_)
     return cast(Kind, plain)

@@ -44,7 +44,7 @@ class TextbookAttributes(BaseSVM):
             squared = self._state.squared_norm
         elif isinstance(machine.kernel, Linear):
             w = primal_weights(machine.vectors, machine.terms)
-            squared = (w * w).sum()
+            squared = float((w * w).sum())
         else:
             without_offset = dataclasses.replace(machine, intercept=np.zeros(1))
             sums = without_offset.decide(machine.vectors, thread_count(self.n_jobs))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from sklearn.base import BaseEstimator
 
 from kerneltrick._core.runtime.records import Record
+from kerneltrick.svm._model import final_estimator
 from kerneltrick.tables._columns import USED_KINDS
 from kerneltrick.tables._model import TableModel
 from kerneltrick.tables._reading.source import listed
@@ -49,7 +50,7 @@ def model_facts(model: TableModel | BaseEstimator) -> Record:
         facts = schema_facts(model.schema) | model.summary
         facts["verdict"] = verdict(facts["score"])
         model = model.estimator
-    model = getattr(model, "best_estimator_", model)
+    model = final_estimator(model)
     report = getattr(model, "solve_report_", None)
     own = {
         "estimator": type(model).__name__,

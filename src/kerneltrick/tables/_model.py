@@ -14,6 +14,7 @@ from kerneltrick._core.formats.pickles import pickled_record, record_in
 from kerneltrick._core.runtime.arrays import Array, Data, Matrix
 from kerneltrick._core.runtime.public import public
 from kerneltrick._core.runtime.records import Record
+from kerneltrick.kernels import Kernel
 from kerneltrick.svm._base import BaseSVM, state_of
 from kerneltrick.tables._columns import Column
 from kerneltrick.tables._encoding import CODERS, Coder, Standardised, encoded
@@ -45,7 +46,7 @@ class TableModel:
 
     schema: Schema = field(repr=False)
     coders: list[Coder] = field(repr=False)
-    estimator: BaseSVM
+    estimator: BaseEstimator
     target_scale: tuple[float, float] = field(default=(0.0, 1.0), repr=False)
     """The target is the first, plus the second times the estimator's prediction."""
     class_factors: Array | None = field(default=None, repr=False)
@@ -70,9 +71,8 @@ class TableModel:
         """An estimator or a search, taking numeric columns as they are."""
         model = getattr(model, "best_estimator_", model)
         machine, labels = state_of(model).machine, getattr(model, "classes_", ())
-        is_plain = machine.vectors is not None and not (
-            machine.is_open or machine.kernel.takes_text
-        )
+        kernel = machine.kernel
+        is_plain = isinstance(kernel, Kernel) and not (machine.is_open or kernel.takes_text)
         if not is_plain or (is_regressor(model) and machine.terms.sums > 1):
             raise ValueError(
                 "This model's kernel, input or several targets need Python: see kerneltrick.load."
@@ -138,7 +138,7 @@ class TableModel:
             values.append(column.values(table, positions[column.name]))
             if np.isnan(getattr(coder, "fill", 0)):
                 problem = "is not a number, and this model cannot fill gaps."
-                table.check(positions[column.name], np.isnan(values[-1]), problem)
+                table.check(positions[column.name], np.isnan(np.asarray(values[-1])), problem)
         return values
 
     def outputs(self, X: Matrix) -> tuple[Array, Array]:

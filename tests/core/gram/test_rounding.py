@@ -10,11 +10,10 @@ from scipy import sparse
 
 from kerneltrick import SVC, kernels
 from kerneltrick._core.backends.cuda.gram import device_gram
-from kerneltrick._core.gram.composed import gram_of
 from kerneltrick._core.gram.precomputed import PrecomputedGram, stored_whole
 from kerneltrick._core.solver.gradient import Gradient
 from tests.support.devices import numpy_device
-from tests.support.problems import ESTIMATORS, REGRESSORS, assert_exact, bounded_product
+from tests.support.problems import ESTIMATORS, REGRESSORS, assert_exact, bounded_product, host_gram
 
 LONG = np.longdouble
 ORACLE_ERROR = 200 * float(np.finfo(LONG).eps)
@@ -111,7 +110,7 @@ def test_tiles_are_within_their_bounds(name, layout):
         if layout != "dense":  # With so many empty columns, it stays sparse.
             X = sparse.csr_array(X)
             X.resize(len(base), 4 * width)
-        assert_bounds_hold(gram_of(kernel, X, 1), K, rng)
+        assert_bounds_hold(host_gram(kernel, X, 1), K, rng)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -130,7 +129,7 @@ def test_stored_values_keep_the_bounds_of_their_origin():
     base, repeats = 5 + rng.normal(size=(100, 2)), np.array([3000, 2000])
     kernel, K = kernel_and_truth("Gaussian", base, repeats, 1)
     assert_bounds_hold(
-        stored_whole(gram_of(kernel, base.repeat(repeats, axis=1), 1), 100, 1), K, rng
+        stored_whole(host_gram(kernel, base.repeat(repeats, axis=1), 1), 100, 1), K, rng
     )
     given = np.full((500, 500), 1 + 0.99 * 2.0**-24) + np.eye(500)
     assert_bounds_hold(PrecomputedGram(given), given.astype(LONG), rng)
@@ -141,7 +140,7 @@ def test_skipping_distant_rows_is_within_the_bounds():
     rng = np.random.default_rng(0)
     for cutoff in (20.01, 42.01):
         base = np.sqrt(cutoff) * (np.arange(2400) % 30)[:, None] + 1e-4 * rng.random((2400, 1))
-        gram = gram_of(kernels.Gaussian(gamma=1), base, 1)
+        gram = host_gram(kernels.Gaussian(gamma=1), base, 1)
         assert gram.preferred_order(np.arange(2400)) is not None
         coef = 1.0 * (np.arange(2400) % 2)
         truth = coef @ np.exp(-((base.astype(LONG) - base[:60].T) ** 2))
@@ -152,10 +151,10 @@ def test_skipping_distant_rows_is_within_the_bounds():
 
 def test_a_compensated_check_has_a_smaller_bound_that_holds():
     X, coef, rows = np.full((5000, 1), 1.1), np.full(5000, 0.1), np.arange(5000)
-    gram, errors = gram_of(kernels.Linear(), X, 1), []
+    gram, errors = host_gram(kernels.Linear(), X, 1), []
     gradient = Gradient(rows, gram, gram, 1)
     for piece in (None, 8):
-        gradient.check(coef, rows[:1], piece)
+        gradient.recompute(coef, rows[:1], piece)
         truth = 5000 * LONG(0.1) * LONG(1.1) ** 2
         assert abs(gradient.values[0] - truth) <= gradient.error[0]
         errors.append(gradient.error[0])

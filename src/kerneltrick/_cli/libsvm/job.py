@@ -172,7 +172,7 @@ class Job:
         labels, weights = np.array([1, -1]), np.ones(1)
         if self.is_classifier:
             labels = data.class_names
-            weights = np.array([self._weights.get(label, 1.0) for label in labels])
+            weights = np.array([self._weights.get(label, 1.0) for label in labels.tolist()])
             if np.count_nonzero(weights) < 2:
                 model = self._constant(labels, weights > 0, calibrates)
                 return model, ["Total nSV = 0"] if describes else []

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from kerneltrick._core.data.samples import row_hashes
-from kerneltrick._core.runtime.arrays import Array, Data, read_only
+from kerneltrick._core.runtime.arrays import Array, Data, is_sparse, read_only
 from kerneltrick._core.runtime.jit import jit
 from kerneltrick._core.runtime.threads import for_ranges
 
@@ -19,8 +19,8 @@ _SAME_POINT = 1e-7
 
 def row_keys(X: Data, threads: int = 1) -> Array:
     """A 64-bit hash of each row of a matrix, a data frame, or a list of anything."""
-    if sparse.issparse(X):
-        return row_hashes([sparse.csr_array(X, dtype=float)], threads)
+    if is_sparse(X):
+        return row_hashes([sparse.csr_array(X).astype(np.float64, copy=False)], threads)
     if hasattr(X, "shape"):
         X = np.asarray(X).reshape(X.shape[0], -1)
         if X.dtype.kind in "fiub":

@@ -5,12 +5,11 @@ such as one combination of a few categories, will recur in new data, where remem
 """
 
 import numpy as np
-from scipy import sparse
 
 from kerneltrick._core.data.dataset import Dataset
 from kerneltrick._core.data.equal_rows import row_keys
 from kerneltrick._core.gram.rows import compacted
-from kerneltrick._core.runtime.arrays import Array
+from kerneltrick._core.runtime.arrays import Array, is_sparse
 
 _MANY_REPEATS = 10
 _LARGE_SHARE = 0.1
@@ -45,7 +44,7 @@ def _is_table(data: Dataset, rows: Array, weight: Array) -> bool:
     if not (disagree or are_tallies or len(counts) <= _FEW_CASES):
         return False
     cases = data.rows[rows[first[:_SAMPLED_CASES]]]
-    if sparse.issparse(cases):
+    if is_sparse(cases):
         cases = compacted(cases)[0].toarray()
     elif not hasattr(cases, "shape") or np.asarray(cases).dtype.kind not in "fiub":
         return bool(disagree)  # Nothing is known of what such rows hold.

@@ -129,7 +129,8 @@ def write_container(content: Record, path: File) -> None:
     if len(header) + size > MAX_BYTES:
         raise ValueError(f"The model is over the limit of {MAX_BYTES >> 30} GB for a model file.")
     with replacing(path) as file:
-        for part in (_PREFIX.pack(_MAGIC, VERSION, len(header), size), header, *arrays):
+        prefix = _PREFIX.pack(_MAGIC, VERSION, len(header), size)
+        for part in (memoryview(prefix + header), *(array.data for array in arrays)):
             digest.update(part)
             file.write(part)
         file.write(digest.digest())

@@ -1,7 +1,7 @@
 """Array types, and the allocation and views that compiled code wants."""
 
 import math
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -14,6 +14,11 @@ Data: TypeAlias = Any
 """Rows as a user gives them, unchecked: an array of any library, a frame, or a list of anything."""
 
 CACHE_LINE = 64
+
+
+def is_sparse(X: object) -> TypeGuard[sparse.csr_array]:
+    """For any of SciPy's sparse containers, which have all that we use of a CSR array's methods."""
+    return sparse.issparse(X)
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:

@@ -123,7 +123,7 @@ class Value(NDArrayOperatorsMixin):
         )
         return self._new(self.builder.call(function, [value.ir for value in operands]))
 
-    def through(self, address: int, *scalars: Value | int) -> Value:
+    def through(self, address: int, *scalars: Value | float) -> Value:
         """Pass each lane, and some scalars, through the compiled function at `address`."""
         extras = [scalar.ir if isinstance(scalar, Value) else _INDEX(scalar) for scalar in scalars]
         kind = ir.FunctionType(self.element, [self.element, *(extra.type for extra in extras)])

@@ -273,7 +273,7 @@ class _Trainer:
 
         self.recorder.end_part(beta, outcomes)
         self.assembly.add(part, beta, factors, formulation.C)
-        touches_box = (abs(beta) >= variables.upper - variables.lower).any(keepdims=True)
+        touches_box = np.array([(abs(beta) >= variables.upper - variables.lower).any()])
         fitted, fold_outcomes = np.empty((0, 2)), outcomes[:0]
         if folds:
             fitted = self._sigmoids(part, fold_solutions, folds, tolerance)

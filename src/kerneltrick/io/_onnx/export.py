@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from kerneltrick._core.gram.base import FLOAT32, FLOAT64
 from kerneltrick.svm._registry import is_registered, registered_names
 
 if TYPE_CHECKING:
@@ -54,4 +55,4 @@ def to_onnx(model: BaseEstimator, *, dtype: DTypeLike = np.float64) -> ModelProt
         raise TypeError(f"to_onnx takes kerneltrick's {names}, not {given}.")
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, not {np.dtype(dtype)}.")
-    return exported(model, np.dtype(dtype))
+    return exported(model, FLOAT32 if np.dtype(dtype) == FLOAT32 else FLOAT64)

@@ -33,7 +33,7 @@ from kerneltrick.svm._docstrings import with_shared_docs
 from kerneltrick.svm._model import Model
 from kerneltrick.svm._registry import as_plain, registered
 from kerneltrick.svm._regressors import SVR
-from kerneltrick.svm._search.cross_validation import CrossValidation
+from kerneltrick.svm._search.cross_validation import CrossValidation, Scores
 from kerneltrick.svm._search.lattice import Axis, climb
 from kerneltrick.svm._search.paths import FoldScorer, Scorer, Splits
 from kerneltrick.svm._search.splits import sound_splits
@@ -123,7 +123,7 @@ class BaseSearch(Model):
         return {"best": self.best_estimator_}
 
     def _restore(self, record: Record) -> None:
-        vars(self).update({name: record["attributes"][name] for name in self._RECORDED})
+        self.__dict__.update({name: record["attributes"][name] for name in self._RECORDED})
         self.best_estimator_ = record["best"]
 
     def _template(self) -> BaseSVM:
@@ -243,7 +243,7 @@ class BaseSearch(Model):
             means = validation.add(candidates).mean(axis=1)
             return np.fmax.reduce(means.reshape(len(points), -1), 1, initial=-np.inf).tolist()
 
-        checkpoint = Checkpoint(self, folds.given.data, folds.identity())
+        checkpoint = Checkpoint[Scores](self, folds.given.data, folds.identity())
         validation.resume(checkpoint.saved or {}, checkpoint.is_certain)
         with (
             progress_bar(0, bool(self.verbose)) as validation.progress,

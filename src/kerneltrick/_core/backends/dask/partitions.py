@@ -9,10 +9,9 @@ import dask
 import joblib
 import numpy as np
 from distributed import Client, Future
-from scipy import sparse
 
 from kerneltrick._core.backends.dask.cluster import noticing_losses, release, scatter
-from kerneltrick._core.runtime.arrays import Data, Matrix, row_count, take
+from kerneltrick._core.runtime.arrays import Data, Matrix, is_sparse, row_count, take
 
 _PARTITION_BYTES = 2**26
 
@@ -41,7 +40,7 @@ def _checked(check: Callable[[Data], Matrix], index: int, part: Data) -> Matrix:
 
 
 def first_row(X: Data) -> Data:
-    return take(X.tocsr() if sparse.issparse(X) else X, np.arange(min(1, row_count(X))))
+    return take(X.tocsr() if is_sparse(X) else X, np.arange(min(1, row_count(X))))
 
 
 def row_blocks(X: Data) -> Data:
@@ -116,7 +115,7 @@ class Partitions:
     def _scattered(self) -> tuple[list[Summary], Sequence[Data]]:
         self._client.wait_for_workers(1)
         X, workers = self._X, len(self._client.nthreads())
-        size = X.data.nbytes if sparse.issparse(X) else X.nbytes
+        size = X.data.nbytes if is_sparse(X) else X.nbytes
         count = len(self.summaries) or max(workers, math.ceil(size / _PARTITION_BYTES))
         edges = np.linspace(0, X.shape[0], count + 1).astype(int)
         parts = [X[a:b] for a, b in itertools.pairwise(edges)]

@@ -12,7 +12,7 @@ def stacked(*parts: Matrix) -> Matrix:
         return parts[0]
     if any(map(sparse.issparse, parts)):
         return sparse.vstack(list(map(sparse.csr_array, parts)), format="csr")
-    return np.concatenate(parts)
+    return np.concatenate([np.asarray(part) for part in parts])
 
 
 class RowLog:

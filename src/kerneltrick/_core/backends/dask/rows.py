@@ -95,4 +95,4 @@ def named_like(first_row: Data, X: Matrix) -> Data:
         return X
     import pandas as pd
 
-    return pd.DataFrame(X, columns=list(first_row.columns), copy=False)
+    return pd.DataFrame(np.asarray(X), columns=list(first_row.columns), copy=False)

@@ -39,7 +39,7 @@ def primal_weights(vectors: Matrix, terms: Terms) -> Matrix:
     if isinstance(vectors, np.ndarray):
         return _moved_weights(vectors, terms)
     compact, columns = compacted(vectors)
-    w = _moved_weights(compact, terms)
+    w = sparse.csr_array(_moved_weights(compact, terms))
     return sparse.csr_array((w.data, columns[w.indices], w.indptr), (terms.sums, vectors.shape[1]))
 
 
@@ -82,10 +82,15 @@ class SparseLinearExpansion(Expansion):
     """Through w, which is kept only for the columns that the vectors use."""
 
     def __init__(
-        self, view: Callable[[Matrix], Matrix], compact: Matrix, columns: Array, terms: Terms
+        self,
+        view: Callable[[Matrix], Matrix],
+        compact: sparse.csr_array,
+        columns: Array,
+        terms: Terms,
     ) -> None:
         self._view, self._columns = view, columns.astype(np.int64)
-        self._weights = _moved_weights(compact, terms).T.toarray(order="C")
+        weights = sparse.csr_array(_moved_weights(compact, terms))
+        self._weights = weights.T.toarray(order="C")
         entries = 1 + compact.nnz / max(1, compact.shape[0])
         self.cycles_per_row = entries * (
             terms.sums * policy.TERM_COST + policy.COLUMN_SEARCH_CYCLES

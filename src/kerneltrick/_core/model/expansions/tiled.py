@@ -74,4 +74,4 @@ class TiledExpansion(Expansion):
         relative, absolute = gram.error_at(placed.norms)
         with np.errstate(invalid="ignore", over="ignore"):  # A row may be beyond float32.
             absolute = absolute * gram.lengths_at(placed.norms)
-        return sums, SumErrors(magnitudes, self._masses, relative + CHUNK_ERROR, absolute)
+        return sums, SumErrors(magnitudes, self._masses, np.add(relative, CHUNK_ERROR), absolute)

@@ -145,7 +145,7 @@ def _error_bound(beta: Array, lengths: Array, bound: ErrorBound, magnitude: floa
         longest = max(longest, lengths[v])
         depth += beta[v] != 0
     relative = bound.relative + SECOND_ORDER * depth * _UNIT
-    return 2 * (relative * magnitude + bound.absolute * longest * mass)
+    return 2 * (relative * magnitude + bound.absolute * longest * mass)  # type: ignore[return-value]
 
 
 @jit
