@@ -1,27 +1,49 @@
 """Kernels made of kernels: sums, products, constants, and restrictions to some columns."""
 
 import math
-from collections.abc import Iterator, Sequence
-from numbers import Integral
-from typing import Any, ClassVar
+from collections.abc import Hashable, Iterator, Sequence
+from numbers import Integral, Real
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
 
 from kerneltrick._core.runtime.arrays import Array, Matrix
-from kerneltrick.kernels._base import Addends, Formula, Kernel
+from kerneltrick._core.runtime.public import public
+from kerneltrick._core.runtime.traced import Traced
+from kerneltrick.kernels._base import Addends, Columns, Kernel
 from kerneltrick.kernels._feature_maps import MAX_ENTRIES
+from kerneltrick.kernels._formula import Formula
 from kerneltrick.kernels._parameters import FINITE, Rule
 
 _KERNEL = Rule("a kernel", lambda value: isinstance(value, Kernel))
 
 
-def _constant(product: Any, value: Any) -> Any:
+def _constant(product: Traced, value: Traced) -> Traced:
     return 0 * product + value
 
 
+@public("kerneltrick.kernels")
 class Constant(Kernel):
-    """k(x, z) = value. A number in a sum or a product becomes one of these."""
+    """The constant kernel, k(x, z) = value.
+
+    A number in a sum or a product of kernels becomes one of these.
+
+    Parameters
+    ----------
+    value : float
+        Any finite number. A negative one is not positive semidefinite.
+
+    See Also
+    --------
+    Sum, Product : What a constant is usually a part of.
+
+    Examples
+    --------
+    >>> from kerneltrick.kernels import Linear
+    >>> 2 * Linear()
+    (Constant(value=2.0) * Linear())
+    """
 
     _rules: ClassVar = {"value": FINITE}
 
@@ -38,7 +60,7 @@ class Constant(Kernel):
     def leaves(self) -> list[Kernel]:
         return []
 
-    def combine(self, values: Iterator[Any]) -> Any:
+    def combine(self, values: Iterator[Traced]) -> Traced:
         return float(self.value)
 
     def addends(self) -> Addends:
@@ -72,21 +94,43 @@ class _Combination(Kernel):
     def without_signs(self) -> Kernel:
         return type(self)(self.k1.without_signs(), self.k2.without_signs())
 
-    def combine(self, values: Iterator[Any]) -> Any:
+    def combine(self, values: Iterator[Traced]) -> Traced:
         a, b = self.k1.combine(values), self.k2.combine(values)
-        if not (np.ndim(a) or np.ndim(b)):
-            return float(self._operation(a, b))
-        return self._operation(a, b, out=a if np.ndim(a) else b)
+        if np.ndim(a) > 0:
+            return self._operation(a, b, out=a)
+        if np.ndim(b) > 0:
+            return self._operation(a, b, out=b)
+        return float(self._operation(a, b))
 
 
+@public("kerneltrick.kernels")
 class Sum(_Combination):
-    """k1(x, z) + k2(x, z), which `k1 + k2` makes."""
+    """The sum of two kernels, k1(x, z) + k2(x, z), which `k1 + k2` makes.
+
+    Parameters
+    ----------
+    k1, k2 : Kernel
+        The two terms. Their own parameters are nested, as in `k1__gamma`.
+
+    See Also
+    --------
+    Product : The product of two kernels.
+    On : Gives each term its own columns.
+
+    Examples
+    --------
+    >>> from kerneltrick.kernels import Linear, Polynomial
+    >>> (Linear() + Polynomial(degree=2))([[1, 2]], [[3, 0]])
+    array([[12.]])
+    """
 
     _operation = np.add
 
     def addends(self) -> Addends:
         first, second = self.k1.addends(), self.k2.addends()
-        return first and second and first + second
+        if first is None or second is None:
+            return None
+        return first + second
 
     def _features(self, X: Matrix) -> Array:
         return np.hstack([self.k1._features(X), self.k2._features(X)])
@@ -95,16 +139,38 @@ class Sum(_Combination):
         return f"({self.k1!r} + {self.k2!r})"
 
 
+@public("kerneltrick.kernels")
 class Product(_Combination):
-    """k1(x, z) × k2(x, z), which `k1 * k2` makes."""
+    """The product of two kernels, k1(x, z) × k2(x, z), which `k1 * k2` makes.
+
+    Parameters
+    ----------
+    k1, k2 : Kernel
+        The two factors. Their own parameters are nested, as in `k1__gamma`.
+
+    See Also
+    --------
+    Sum : The sum of two kernels.
+    On : Gives each factor its own columns.
+
+    Examples
+    --------
+    >>> from kerneltrick.kernels import Linear, Polynomial
+    >>> (Linear() * Polynomial(degree=2))([[1, 2]], [[3, 0]])
+    array([[27.]])
+    """
 
     _operation = np.multiply
 
     def addends(self) -> Addends:
         first, second = self.k1.addends(), self.k2.addends()
-        if not (first and second) or (self.k1.leaves() and self.k2.leaves()):
+        if first is None or second is None:
             return None
-        return [(a * b, x or z) for a, x in first for b, z in second]
+        if not self.k1.leaves():
+            return [(scale * weight, leaf) for scale, _ in first for weight, leaf in second]
+        if not self.k2.leaves():
+            return [(weight * scale, leaf) for weight, leaf in first for scale, _ in second]
+        return None
 
     def _features(self, X: Matrix) -> Array:
         a, b = self.k1._features(X), self.k2._features(X)
@@ -116,21 +182,62 @@ class Product(_Combination):
         return f"({self.k1!r} * {self.k2!r})"
 
 
-def _is_selection(value: Any) -> bool:
+def joined(operation: type[Sum | Product], left: object, right: object) -> Kernel:
+    """The result of an operator, whose operands may be kernels, numbers or anything else."""
+    operands = []
+    for operand in left, right:
+        if isinstance(operand, Kernel):
+            operands.append(operand)
+        elif not isinstance(operand, Real):
+            return NotImplemented
+        elif float(operand) >= 0:
+            operands.append(Constant(float(operand)))
+        else:
+            raise ValueError(f"Only a number of at least 0 keeps a kernel valid, not {operand}.")
+    return operation(*operands)
+
+
+def _is_selection(value: object) -> bool:
     if isinstance(value, slice):
         return all(part is None or isinstance(part, Integral) for part in (value.start, value.stop))
     items = np.asarray(value, dtype=object).ravel()
     return len(items) > 0 and all(isinstance(item, str | Integral) for item in items)
 
 
+def _positions(columns: Columns, names: list[Hashable]) -> list[int] | slice:
+    """The same columns by position. `names` is empty unless X is a data frame."""
+    if isinstance(columns, slice):
+        return columns
+    items = np.asarray(columns, dtype=object).ravel().tolist()
+    if all(isinstance(item, bool) for item in items):
+        return np.flatnonzero(items).tolist()
+    for item in items:
+        if isinstance(item, str) and item not in names:
+            known = f"its columns are {names}" if names else "pass a data frame"
+            raise ValueError(f"X has no column named {item!r}: {known}.")
+    return [names.index(item) if isinstance(item, str) else int(item) for item in items]
+
+
+@public("kerneltrick.kernels")
 class On(Kernel):
     """A kernel on some of the columns, which `kernel.on(columns)` makes.
 
     Parameters
     ----------
     kernel : Kernel
+        The kernel to apply. Its own parameters are nested, as in `kernel__gamma`.
     columns : str, int, list of either, boolean mask or slice
         Names need a data frame. Integers are always positions, from 0.
+
+    See Also
+    --------
+    Sum, Product : Join kernels on different columns.
+
+    Examples
+    --------
+    >>> from kerneltrick.kernels import Linear
+    >>> Linear().on([0, 2])([[1, 100, 2]])
+    array([[5.]])
     """
 
     _rules: ClassVar = {
@@ -138,7 +245,7 @@ class On(Kernel):
         "columns": Rule("names, positions or a slice of positions", _is_selection),
     }
 
-    def __init__(self, kernel: Kernel, columns: Any) -> None:
+    def __init__(self, kernel: Kernel, columns: Columns) -> None:
         self.kernel = kernel
         self.columns = columns
 
@@ -153,7 +260,7 @@ class On(Kernel):
     def leaves(self) -> list[Kernel]:
         return [On(leaf, self.columns) for leaf in self.kernel.leaves()]
 
-    def combine(self, values: Iterator[Any]) -> Any:
+    def combine(self, values: Iterator[Traced]) -> Traced:
         return self.kernel.combine(values)
 
     def without_signs(self) -> Kernel:
@@ -161,43 +268,47 @@ class On(Kernel):
 
     def addends(self) -> Addends:
         inner = self.kernel.addends()
-        return inner and [(weight, leaf and On(leaf, self.columns)) for weight, leaf in inner]
+        if inner is None:
+            return None
+        return [
+            (weight, None if leaf is None else On(leaf, self.columns)) for weight, leaf in inner
+        ]
 
-    def bound(self, names: Sequence[Any] | None) -> Kernel:
-        names, columns = None if names is None else list(names), self.columns
-        if not isinstance(columns, slice):
-            items = np.asarray(columns, dtype=object).ravel().tolist()
-            if all(isinstance(item, bool) for item in items):
-                items = np.flatnonzero(items).tolist()
-            for item in items:
-                if isinstance(item, str) and item not in (names or ()):
-                    known = f"its columns are {names}" if names else "pass a data frame"
-                    raise ValueError(f"X has no column named {item!r}: {known}.")
-            columns = [(names or []).index(i) if isinstance(i, str) else int(i) for i in items]
-        chosen = (
-            None if names is None else list(self._select(np.array([names], object), columns)[0])
-        )
-        return On(self.kernel.bound(chosen), columns)
+    def bound(self, names: Sequence[Hashable] | None) -> Kernel:
+        known = [] if names is None else list(names)
+        positions = _positions(self.columns, known)
+        if names is None:
+            return On(self.kernel.bound(None), positions)
+        self._check_within(positions, len(known))
+        chosen = known[positions] if isinstance(positions, slice) else [known[i] for i in positions]
+        return On(self.kernel.bound(chosen), positions)
 
-    def _select(self, X: Matrix, columns: Any) -> Matrix:
-        width = X.shape[1]
-        positions = range(width)[columns] if isinstance(columns, slice) else columns
-        if not len(positions) or (
-            positions is columns and not -width <= min(columns) <= max(columns) < width
-        ):
+    def _check_within(self, positions: Columns, width: int) -> None:
+        if isinstance(positions, slice):
+            is_within = len(range(width)[positions]) > 0
+        else:
+            listed = np.asarray(positions)
+            is_within = listed.size > 0 and -width <= listed.min() <= listed.max() < width
+        if not is_within:
             raise ValueError(f"{self!r} asks for columns that X, which has {width}, lacks.")
-        if not sparse.issparse(X):
-            return np.ascontiguousarray(X[:, columns])
-        return X[:, columns].sorted_indices()
+
+    def _select(self, X: Matrix) -> Matrix:
+        """Our columns of X, once `bound` has made positions of them."""
+        self._check_within(self.columns, X.shape[1])
+        if isinstance(self.columns, slice):
+            part = X[:, self.columns]
+        else:
+            part = X[:, np.asarray(self.columns)]
+        return part.sorted_indices() if sparse.issparse(part) else np.ascontiguousarray(part)
 
     def embed(self, X: Matrix) -> Matrix:
-        return self.kernel.embed(self._select(X, self.columns))
+        return self.kernel.embed(self._select(X))
 
-    def strings(self, X: Array) -> list[str]:
-        return self.kernel.strings(self._select(X, self.columns))
+    def strings(self, X: Matrix) -> list[str]:
+        return self.kernel.strings(self._select(X))
 
     def _features(self, X: Matrix) -> Array:
-        return self.kernel._features(self._select(X, self.columns))
+        return self.kernel._features(self._select(X))
 
     def __repr__(self) -> str:
         return f"{self.kernel!r}.on({self.columns!r})"

@@ -12,6 +12,8 @@ MAX_FACTORS = 2 * 10**7
 """The limit on monomials × degree."""
 MAX_ENTRIES = 2**28
 """The limit on rows × monomials: 2 GiB of float64."""
+_MOST_EXACT_DEGREE = 16
+"""Up to here, multinomial coefficients are small enough to be rounded to whole numbers."""
 
 
 def polynomial_features(X: Matrix, degree: int, gamma: float, coef0: float) -> Array:
@@ -20,7 +22,9 @@ def polynomial_features(X: Matrix, degree: int, gamma: float, coef0: float) -> A
     The kernel is the homogeneous one on (√gamma x, √coef0). Pure powers come first, and then the
     mixed monomials in lexicographic order.
     """
-    rows, variables = X.shape[0], X.shape[1] + (coef0 > 0)
+    rows, variables = X.shape
+    if coef0 > 0:
+        variables += 1
     count = math.comb(variables + degree - 1, degree)
     if count * degree > MAX_FACTORS or count * rows > MAX_ENTRIES:
         raise ValueError(
@@ -37,11 +41,14 @@ def polynomial_features(X: Matrix, degree: int, gamma: float, coef0: float) -> A
     factors = factors[np.argsort(factors[:, 0] != factors[:, -1], kind="stable")]
 
     features = base[:, factors[:, 0]]
-    run, log_ways = np.ones(count), np.full(count, math.lgamma(degree + 1))
+    run = np.ones(count)  # How many times in a row each monomial's latest factor has come.
+    log_ways = np.full(count, math.lgamma(degree + 1))
     for position in range(1, degree):
         features *= base[:, factors[:, position]]
         run = np.where(factors[:, position] == factors[:, position - 1], run + 1, 1)
         log_ways -= np.log(run)
-    ways = np.exp(log_ways / 2) if degree > 16 else np.sqrt(np.rint(np.exp(log_ways)))
-    features *= ways
+    if degree <= _MOST_EXACT_DEGREE:
+        features *= np.sqrt(np.rint(np.exp(log_ways)))
+    else:
+        features *= np.exp(log_ways / 2)
     return np.asarray(features)

@@ -5,15 +5,19 @@ Terms and finishes are written with ufuncs, so that they serve arrays and SIMD v
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from kerneltrick._core.runtime.arrays import Array, Matrix
+from kerneltrick._core.runtime.traced import Traced
 
 _TINY = 1e-30
 """Turns 0 / 0 into the limit that is wanted, and is too small to change anything else."""
+_BLOCK_VALUES = 2**18
+"""Entries of Z that a term is applied to at a time: 2 MiB, which a processor's cache holds."""
+_CANCELLED_SHARE = 1e-4
+"""A squared distance below this share of its two norms has lost four digits, so is recomputed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,41 +26,48 @@ class Metric:
 
     is_distance: bool = False
     """Whether it is zero between equal rows. If so, term(0, z) must be |z|."""
-    term: Callable[[Any, Any], Any] | None = None
-    finish: Callable[[Any, Any], Any] | None = None
+    term: Callable[[Traced, Traced], Traced] | None = None
+    finish: Callable[[Traced, Traced], Traced] | None = None
     """A function of x·z and ‖x‖² + ‖z‖²."""
 
     @property
     def power(self) -> int:
         """The norm that goes with it is Σ |x| ** power."""
-        return 1 if self.term else 2
+        return 2 if self.term is None else 1
 
     def of_itself(self, norms: Array) -> Array:
         """Its value between a row and itself."""
         if self.is_distance:
             return np.zeros(len(norms))
-        return self.finish(norms, 2 * norms) if self.finish else norms
+        if self.finish is None:
+            return norms
+        return self.finish(norms, 2 * norms)
 
     def matrix(self, X: Matrix, Z: Matrix) -> Array:
+        """Its value between each row of X and each row of Z."""
         if sparse.issparse(X) or sparse.issparse(Z):
             X, Z = _without_empty_columns(sparse.csr_array(X), sparse.csr_array(Z))
         if self is SQUARED_DISTANCE:
             return _squared_distances(X, Z)
-        if self.term:
+        if self.term is not None:
             return _summed_terms(self.term, X, Z)
-        products = dense(X @ Z.T)
-        return self.finish(products, _norm_sums(X, Z)) if self.finish else products
+        products = _inner_products(X, Z)
+        if self.finish is None:
+            return products
+        return self.finish(products, _norm_sums(X, Z))
 
 
 INNER_PRODUCT = Metric()
 SQUARED_DISTANCE = Metric(is_distance=True)
 OVERLAP_RATIO = Metric(finish=lambda product, norms: (product + _TINY) / (norms - product + _TINY))
 MANHATTAN_DISTANCE = Metric(is_distance=True, term=lambda x, z: abs(x - z))
-CHI_SQUARED_DISTANCE = Metric(True, term=lambda x, z: (x - z) * (x - z) / (x + z + _TINY))
+CHI_SQUARED_DISTANCE = Metric(
+    is_distance=True, term=lambda x, z: (x - z) * (x - z) / (x + z + _TINY)
+)
 INTERSECTION = Metric(term=lambda x, z: np.minimum(x, z))
 
 
-def squared_difference(x: Any, z: Any) -> Any:
+def squared_difference(x: Traced, z: Traced) -> Traced:
     difference = x - z
     return difference * difference
 
@@ -65,7 +76,7 @@ def dense(X: Matrix) -> Array:
     return np.asarray(X.toarray() if sparse.issparse(X) else X)
 
 
-def _without_empty_columns(X: Matrix, Z: Matrix) -> list[Matrix]:
+def _without_empty_columns(X: sparse.csr_array, Z: sparse.csr_array) -> list[sparse.csr_array]:
     columns = np.union1d(X.indices, Z.indices)
     return [
         sparse.csr_array(
@@ -75,12 +86,22 @@ def _without_empty_columns(X: Matrix, Z: Matrix) -> list[Matrix]:
     ]
 
 
+def _inner_products(X: Matrix, Z: Matrix) -> Array:
+    products = X @ Z.T
+    return products if isinstance(products, np.ndarray) else products.toarray()
+
+
+def _squared_norms(X: Matrix) -> Array:
+    return (X * X).sum(axis=1)
+
+
 def _norm_sums(X: Matrix, Z: Matrix) -> Array:
-    return (X * X).sum(axis=1)[:, None] + (Z * Z).sum(axis=1)
+    return _squared_norms(X)[:, None] + _squared_norms(Z)
 
 
-def _summed_terms(term: Callable[[Any, Any], Any], X: Matrix, Z: Matrix) -> Array:
-    out, step = np.empty((X.shape[0], Z.shape[0])), 1 + 2**18 // max(1, Z.shape[1])
+def _summed_terms(term: Callable[[Traced, Traced], Traced], X: Matrix, Z: Matrix) -> Array:
+    out = np.empty((X.shape[0], Z.shape[0]))
+    step = 1 + _BLOCK_VALUES // max(1, Z.shape[1])
     for start in range(0, Z.shape[0], step):
         part = dense(Z[start : start + step])
         for row in range(X.shape[0]):
@@ -89,15 +110,15 @@ def _summed_terms(term: Callable[[Any, Any], Any], X: Matrix, Z: Matrix) -> Arra
 
 
 def _squared_distances(X: Matrix, Z: Matrix) -> Array:
-    if not sparse.issparse(X):
+    if not (sparse.issparse(X) or sparse.issparse(Z)):
         from scipy.spatial.distance import cdist
 
         return np.asarray(cdist(X, Z, "sqeuclidean"))
     norms = _norm_sums(X, Z)
-    distances: Array = norms - 2 * dense(X @ Z.T)
-    cancelled = distances < 1e-4 * norms
+    distances: Array = norms - 2 * _inner_products(X, Z)
+    cancelled = distances < _CANCELLED_SHARE * norms
     for row in np.flatnonzero(cancelled.any(axis=1)):
         near = np.flatnonzero(cancelled[row])
         differences = Z[near] - X[np.full(len(near), row)]
-        distances[row, near] = (differences * differences).sum(axis=1)
+        distances[row, near] = _squared_norms(differences)
     return distances
