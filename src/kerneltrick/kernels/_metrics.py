@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from kerneltrick._core.runtime.arrays import Array, Matrix
+from kerneltrick._core.runtime.public import public
 from kerneltrick._core.runtime.traced import Traced
 
 _TINY = 1e-30
@@ -20,15 +21,23 @@ _CANCELLED_SHARE = 1e-4
 """A squared distance below this share of its two norms has lost four digits, so is recomputed."""
 
 
+@public("kerneltrick.kernels")
 @dataclass(frozen=True, eq=False)
 class Metric:
     """Σ term(x, z) over the features, or else the inner product, perhaps with a `finish`."""
 
+    name: str
+    """The constant of `kerneltrick.kernels` that it is."""
     is_distance: bool = False
     """Whether it is zero between equal rows. If so, term(0, z) must be |z|."""
     term: Callable[[Traced, Traced], Traced] | None = None
     finish: Callable[[Traced, Traced], Traced] | None = None
     """A function of x·z and ‖x‖² + ‖z‖²."""
+
+    def __reduce__(self) -> str:
+        # Metrics are told apart by identity, which must survive when a user's kernel class is
+        # pickled whole, as joblib and Dask do with one from a script or a notebook.
+        return self.name
 
     @property
     def power(self) -> int:
@@ -57,14 +66,16 @@ class Metric:
         return self.finish(products, _norm_sums(X, Z))
 
 
-INNER_PRODUCT = Metric()
-SQUARED_DISTANCE = Metric(is_distance=True)
-OVERLAP_RATIO = Metric(finish=lambda product, norms: (product + _TINY) / (norms - product + _TINY))
-MANHATTAN_DISTANCE = Metric(is_distance=True, term=lambda x, z: abs(x - z))
-CHI_SQUARED_DISTANCE = Metric(
-    is_distance=True, term=lambda x, z: (x - z) * (x - z) / (x + z + _TINY)
+INNER_PRODUCT = Metric("INNER_PRODUCT")
+SQUARED_DISTANCE = Metric("SQUARED_DISTANCE", is_distance=True)
+OVERLAP_RATIO = Metric(
+    "OVERLAP_RATIO", finish=lambda product, norms: (product + _TINY) / (norms - product + _TINY)
 )
-INTERSECTION = Metric(term=lambda x, z: np.minimum(x, z))
+MANHATTAN_DISTANCE = Metric("MANHATTAN_DISTANCE", is_distance=True, term=lambda x, z: abs(x - z))
+CHI_SQUARED_DISTANCE = Metric(
+    "CHI_SQUARED_DISTANCE", is_distance=True, term=lambda x, z: (x - z) * (x - z) / (x + z + _TINY)
+)
+INTERSECTION = Metric("INTERSECTION", term=lambda x, z: np.minimum(x, z))
 
 
 def squared_difference(x: Traced, z: Traced) -> Traced:
