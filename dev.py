@@ -1,4 +1,4 @@
-"""Run the demo, the tests or the linters in `.venv`, which this script makes and fills."""
+"""Run the demo, the tests, the linters or Sphinx in `.venv`, which this script makes and fills."""
 
 import argparse
 import os
@@ -10,6 +10,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
+# Pages are read afresh, as Sphinx cannot tell which of them a changed docstring affects.
+SPHINX = ["sphinx-build", "--fail-on-warning", "--fresh-env", "--quiet", "--conf-dir=docs"]
 TASKS = {
     "demo": (".", [["kerneltrick", "demo"]]),
     "test": (
@@ -20,6 +22,7 @@ TASKS = {
         ".[lint]",
         [["ruff", "format", "--check"], ["ruff", "check"], ["mypy"], ["lint-imports"]],
     ),
+    "docs": (".[docs]", [[*SPHINX, ".", "docs/_build"]]),
 }
 
 
@@ -42,7 +45,9 @@ def install(task: str, requirement: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=TASKS)
-    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to pytest")
+    parser.add_argument(
+        "arguments", nargs=argparse.REMAINDER, help="passed on to the task's program"
+    )
     options = parser.parse_args()
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("kerneltrick needs Python 3.11 or newer.")

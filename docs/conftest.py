@@ -6,7 +6,7 @@ import matplotlib
 import pytest
 from matplotlib import pyplot
 
-collect_ignore = ["reference.md"]  # Its examples run where they are written.
+collect_ignore = ["_build", "conf.py"]
 if not importlib.util.find_spec("onnxruntime"):  # It lags behind new Pythons.
     collect_ignore.append("onnx.md")
 

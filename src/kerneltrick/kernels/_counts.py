@@ -198,7 +198,7 @@ class Spectrum(MetricItself):
         self.normalize = normalize
 
     def embed(self, X: Matrix) -> Matrix:
-        """Counts in columns numbered by a hash, so that no vocabulary need be kept."""
+        # The counts go in columns numbered by a hash, so that no vocabulary need be kept.
         strings = self.strings(X)
         letters = np.frombuffer("".join(strings).encode("utf-32-le", "surrogatepass"), "<u4")
         lengths = np.array([len(string) for string in strings], np.int64)
