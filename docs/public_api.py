@@ -15,6 +15,7 @@ PACKAGES = [
     "kerneltrick",
     "kerneltrick.kernels",
     "kerneltrick.io",
+    "kerneltrick.tables",
     "kerneltrick.plot",
     "kerneltrick.dask",
 ]
