@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardScaler
 
+CASES = Path(__file__).with_name("cases.toml")
 SCALERS = {
     "none": FunctionTransformer,
     "standard": StandardScaler,
@@ -28,9 +29,12 @@ class Case:
     positive: int | None = None
     sparse_too: bool = False
 
+    def file(self, folder: Path) -> Path:
+        return folder / f"{self.data}.npz"
+
     def load(self, folder: Path) -> tuple[Any, Any, Any, Any]:
         """Return X_train, y_train, X_test and y_test, scaled as the case asks."""
-        with np.load(folder / f"{self.data}.npz") as file:
+        with np.load(self.file(folder)) as file:
             X, X_test = (_features(file, part) for part in ("train", "test"))
             y, y_test = file["y_train"], file["y_test"]
         scaler = SCALERS[self.scale]().fit(X)
@@ -50,6 +54,6 @@ def _features(file: Any, part: str) -> Any:
     return sparse.csr_matrix((file[f"{part}_data"].astype(float), indices, starts), shape=shape)
 
 
-def read_cases(path: Path) -> dict[str, Case]:
+def read_cases(path: Path = CASES) -> dict[str, Case]:
     settings = tomllib.loads(path.read_text(encoding="utf-8"))
-    return {name: Case(name, **{"data": name, **case}) for name, case in settings.items()}
+    return {name: Case(name, **{"data": name, **case}) for name, case in settings["cases"].items()}

@@ -55,7 +55,7 @@ def main():
     print(describe_machine(), device.handle, flush=True)
     environment = os.environ | {"KERNELTRICK_TEST_GPU": "" if is_small else "1"}
     status = subprocess.call(
-        [sys.executable, "-m", "pytest", "-q", "tests/test_cuda.py"], env=environment
+        [sys.executable, "-m", "pytest", "-q", "tests/core/backends/test_cuda.py"], env=environment
     )
     product_rate(device, 256 if is_small else 4096)
     fit_ratio(4000 if is_small else 500_000)

@@ -1,4 +1,4 @@
-"""Run benchmark cases against the peers, and print a Markdown table of the ratios."""
+"""Run benchmark cases against the peers or a commit, or by phase, and print a Markdown table."""
 
 import argparse
 import importlib.metadata
@@ -9,8 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.cases import Case, read_cases
+from benchmarks.against import compare
+from benchmarks.cases import CASES, Case, read_cases
 from benchmarks.contestants import OURS, PEERS, Result, measure
+from benchmarks.phases import break_down
 
 COLUMNS = (
     "case | fit, s | faster peer, s | fit ratio | predict, s | faster peer, s | predict ratio | "
@@ -59,8 +61,11 @@ def draw(ratios: dict[str, tuple[float, float]], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.suite", description=__doc__)
-    parser.add_argument("cases", type=Path, help="a TOML file of cases")
-    parser.add_argument("data", type=Path, help="the folder of their .npz files")
+    parser.add_argument("data", type=Path, help="the folder of the data sets' .npz files")
+    parser.add_argument("--cases", type=Path, default=CASES, help="a TOML file of other cases")
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("--against", metavar="COMMIT", help="compare with this, not the peers")
+    instead.add_argument("--phases", action="store_true", help="break each fit down by phase")
     parser.add_argument("--only", nargs="+", metavar="CASE", help="run just these")
     parser.add_argument("--peers", nargs="*", choices=PEERS, help="default: all that are installed")
     parser.add_argument("--alone", action="store_true", help="run no peers")
@@ -71,15 +76,30 @@ def main() -> None:
     cases = read_cases(options.cases)
     if unknown := set(options.only or ()) - set(cases):
         parser.error(f"no case named {', '.join(unknown)}; there are {', '.join(cases)}")
+    chosen = [cases[name] for name in options.only or cases]
+    if missing := {case.data for case in chosen if not case.file(options.data).exists()}:
+        parser.error(
+            f"{options.data} lacks {sorted(missing)}; {options.cases} says where to get them"
+        )
+    print(describe_machine(), end="\n\n")
+    if options.against:
+        compare(options.against, chosen, options.data, options.n_jobs)
+    elif options.phases:
+        break_down(chosen, options.data, options.n_jobs)
+    else:
+        against_peers(chosen, options)
+
+
+def against_peers(cases: list[Case], options: argparse.Namespace) -> None:
     installed = [
         name for name, module in PEERS.items() if importlib.util.find_spec(module.split(".")[0])
     ]
     peers = [] if options.alone else installed if options.peers is None else options.peers
 
-    print(describe_machine(), f"| {COLUMNS} |\n|---|" + "--:|" * COLUMNS.count("|"), sep="\n\n")
+    print(f"| {COLUMNS} |\n|---|" + "--:|" * COLUMNS.count("|"))
     ratios = {}
-    for name in options.only or cases:
-        case = cases[name]
+    for case in cases:
+        name = case.name
         ours = measure(OURS, case, options.data, {"n_jobs": options.n_jobs})
         others = []
         for peer in sorted(peers):

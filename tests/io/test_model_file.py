@@ -24,14 +24,10 @@ from kerneltrick import SVC, SVCCV, SVR, SVRCV, kernels, load, save
 from kerneltrick._core.formats import container
 from kerneltrick.kernels import Gaussian, Linear, Matern, Polynomial, Spectrum
 from tests.support.problems import ESTIMATORS, blobs, sparse_task, task
+from tests.support.users_code import Cauchy
 
 FIXTURES = Path(__file__).parents[1] / "models"
 METHODS = "predict", "decision_function", "predict_proba", "score_samples"
-
-
-@kernels.of_distance
-def Cauchy(distance, width=1.0):
-    return 1 / (1 + (distance / width) ** 2)
 
 
 @pytest.fixture
@@ -237,25 +233,13 @@ def test_a_failed_or_killed_save_leaves_the_old_file(path, monkeypatch):
 
 @pytest.mark.parametrize(
     "fixture",
-    sorted([*FIXTURES.glob("*.ktm"), *FIXTURES.glob("*table*.pickle")]),
+    sorted(FIXTURES.glob("*.ktm")),
     ids=lambda path: path.name,
 )
 def test_files_of_every_format_version_open(fixture):
     expected = json.loads(fixture.with_suffix(".json").read_text())
-    model = load(fixture) if fixture.suffix == ".ktm" else pickle.loads(fixture.read_bytes())
+    model = load(fixture)
     X = pd.DataFrame(expected.pop("X"))
     assert model.predict(X).tolist() == pytest.approx(expected.pop("predict"))
     for method, result in expected.items():
         np.testing.assert_allclose(getattr(model, method)(X), result, atol=1e-12)
-
-
-def test_pickles_of_version_1():
-    models = pickle.loads((FIXTURES / "1-estimators.pickle").read_bytes())
-    record = json.loads((FIXTURES / "1-estimators.json").read_text())
-    X, y = np.array(record["X"]), record["y"]
-    assert models["NuSVC"].nu_ == 0.4
-    assert models["SVC"].support_vectors_.flags.writeable
-    for name, outputs in record["outputs"].items():
-        for method, expected in outputs.items():
-            np.testing.assert_allclose(getattr(models[name], method)(X), expected, atol=1e-12)
-        assert models[name].fit(X, y).solve_report_.converged

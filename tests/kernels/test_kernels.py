@@ -17,7 +17,6 @@ from sklearn.metrics import pairwise
 from sklearn.model_selection import GridSearchCV
 
 from kerneltrick import SVC, SVR, check_kernel, kernels
-from kerneltrick._core.gram.composed import gram_of
 from kerneltrick.kernels import (
     ChiSquared,
     Cosine,
@@ -39,6 +38,7 @@ from tests.support.problems import (
     assert_exact,
     blobs,
     bounded_product,
+    host_gram,
     values,
 )
 
@@ -131,8 +131,8 @@ def test_values_by_numpy_and_by_tiles(name, form):
     expected = formula(X, X)
     data = X if form == "dense" else sparse.csr_array(X)
     assert_allclose(kernel(data, X[:40]), expected[:, :40], atol=1e-12)
-    exact = gram_of(kernel.bound(None), data, 1)
-    for gram in (exact, exact.rough()):
+    exact = host_gram(kernel.bound(None), data, 1)
+    for gram in (exact, exact.as_float32()):
         for coef in (np.eye(150)[9], np.random.default_rng(0).normal(size=150)):
             sums, bound = bounded_product(gram, coef)
             assert (abs(sums - coef @ expected) <= bound + 1e-11).all()

@@ -13,9 +13,8 @@ from scipy.spatial.distance import cdist
 from sklearn.base import clone
 
 from kerneltrick import SVC, check_kernel, kernels
-from kerneltrick._core.gram.composed import gram_of
 from kerneltrick.kernels import SQUARED_DISTANCE, Formula, Kernel, Linear, of_distance
-from tests.support.problems import assert_exact, bounded_product, sparse_task
+from tests.support.problems import assert_exact, bounded_product, host_gram, sparse_task
 
 
 def cauchy(squared_distance, rate):
@@ -76,7 +75,7 @@ def test_it_fits_exactly_and_predicts_like_its_gram_matrix(n, name, form):
 @dense_and_sparse
 def test_it_runs_in_float32_within_its_stated_error(form):
     X = sparse_task(SVC, 150, 30, density=0.15)[0]
-    gram = gram_of(DampedCauchy(scale=2.0), form(X), 1).rough()
+    gram = host_gram(DampedCauchy(scale=2.0), form(X), 1).as_float32()
     assert gram.dtype == np.float32
     coef = np.eye(150)[9]
     sums, bound = bounded_product(gram, coef)

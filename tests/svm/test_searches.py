@@ -21,8 +21,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from kerneltrick import SVC, SVCCV, SVR, SVRCV
 from kerneltrick.kernels import Gaussian, Laplacian, Spectrum
+from tests.kernels.test_kernels import sequences
 from tests.support.problems import blobs, task
-from tests.test_kernels import sequences
 
 CS, GAMMAS = [10, 0.1, 1000], [0.05, 2]
 

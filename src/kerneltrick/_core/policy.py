@@ -41,6 +41,7 @@ BLOCK_HANDLING_COST = 6.0
 MOST_SMO_VARIABLES = 2**15
 """SMO writes a variable's index into the last bits of a float32, which has no more to spare."""
 LONG_KERNEL_ROW = 6000
+"""From this length, a row and its gradient no longer stay in the fastest caches."""
 KEPT_SHORT_ROW_COST, KEPT_LONG_ROW_COST = 2.5, 6
 """Costs above which SMO on cached rows wins. Each of its steps reads two whole rows."""
 LINEAR_ROWS, LINEAR_COST = 5000, 100
@@ -94,6 +95,7 @@ CALLED_COST = 50.0
 CACHING_COST = 6.0
 """Above this, keeping rows beats computing them again. Keeping also means writing them."""
 MODEST_MATRIX_BYTES = 2**26
+"""A stored matrix of this size adds little to what a fit takes anyway."""
 STORING_COST, LARGE_STORING_COST = 8.0, 16.0
 """Costs above which many small problems share one stored matrix: a modest one, or any."""
 STORING_REUSE, STORING_VALUES = 1.5, 2**22
@@ -171,6 +173,8 @@ STAGE_TOLERANCE = 0.5
 """A stage is solved to this share of the deviation of p, since the next will disturb it."""
 DENSE_SUPPORT_SHARE, DENSE_FREE_SHARE = 0.9, 0.3
 """With these shares of a stage's rows in use and free, none will shrink, so the rest all join."""
+SETTLED_STAGE_STEPS = 0
+"""If a stage's new rows take no more steps, further stages would only cost passes over all."""
 RESUMING_DIVISOR, RESUMING_TOLERANCES = 50, 5
 """After a failed check, the violation falls only this much before shrunk rows are looked at again,
 unless that comes within so many tolerances of the goal."""

@@ -46,6 +46,7 @@ _METHOD_DOC = """As the ordinary estimator's `{name}`, but by the workers for a 
         Parameters
         ----------
         X : Dask array, Dask data frame, or rows in memory
+            Of shape (n, features).
 
         Returns
         -------
@@ -149,7 +150,9 @@ class ScoredOnCluster(OnCluster):
         Parameters
         ----------
         X, y : Dask collections, or in memory
+            Rows, and their true labels or targets.
         sample_weight : Dask collection or array-like of shape (n,), optional
+            Of each row in the score.
 
         Returns
         -------

@@ -12,9 +12,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType, NotImplementedType
+from typing import Self
 
 import joblib
 
+from kerneltrick._core.formats.container import MAGIC
 from kerneltrick._core.runtime.files import File, reading, replacing
 from kerneltrick._core.runtime.records import Record
 from kerneltrick.svm._model import Model, restore, unfitted_vars
@@ -48,20 +50,20 @@ _PRIVATE_MODULES = (
     "tables.encoding",
     "tables.schema",
 )
+_NAMED_TUPLES = "Terms", "Tolerance"
 _PRIVATE_ATTRIBUTES = "_fitted_machine", "_fit", "_sparse_type", "_squared_norm"
 _standing_in = threading.Lock()
 
 
 class _Fields:
-    """An instance of a private class: its attributes, or the `items` of a named tuple."""
+    """Stands in for a private class, and keeps an instance's attributes."""
 
-    items: tuple[object, ...]
 
-    def __new__(cls, *items: object) -> "_Fields":
-        fields = super().__new__(cls)
-        if items:
-            fields.items = items
-        return fields
+class _Items(tuple[object, ...]):
+    """Stands in for a private named tuple."""
+
+    def __new__(cls, *items: object) -> Self:
+        return super().__new__(cls, items)
 
 
 class _OldModule(ModuleType):
@@ -69,7 +71,9 @@ class _OldModule(ModuleType):
         if name.startswith("__"):
             raise AttributeError(name)
         home = _PUBLIC_HOMES.get(self.__name__.removeprefix("kerneltrick."))
-        return _Fields if home is None else getattr(import_module(home), name)
+        if home is not None:
+            return getattr(import_module(home), name)
+        return _Items if name in _NAMED_TUPLES else _Fields
 
 
 @contextmanager
@@ -87,7 +91,7 @@ def _old_modules() -> Iterator[None]:
 
 def _estimator_record(old: Record) -> Record:
     machine = dict(vars(old["_fitted_machine"]))
-    machine["offsets"], machine["positions"], machine["coef"] = machine["terms"].items
+    machine["offsets"], machine["positions"], machine["coef"] = machine["terms"]
     if machine["calibration"] is not None:
         machine["calibration"] = vars(machine["calibration"])
     return {
@@ -100,14 +104,19 @@ def _estimator_record(old: Record) -> Record:
     }
 
 
+def _public_fields(instance: _Fields) -> Record:
+    """Without what it had worked out from them, and kept."""
+    return {name: value for name, value in vars(instance).items() if not name.startswith("_")}
+
+
 def _table_record(old: Record) -> Record:
     schema = vars(old["schema"])
     return {
         **old,
         **schema,
-        "columns": [vars(column) for column in schema["columns"]],
-        "target": None if schema["target"] is None else vars(schema["target"]),
-        "coders": [vars(coder) for coder in old["coders"]],
+        "columns": [_public_fields(column) for column in schema["columns"]],
+        "target": None if schema["target"] is None else _public_fields(schema["target"]),
+        "coders": [_public_fields(coder) for coder in old["coders"]],
     }
 
 
@@ -164,6 +173,8 @@ def upgrade_pickle(old: File, new: File) -> None:
     """
     with reading(old) as file:
         content = io.BufferedReader(io.BytesIO(file.read()))
+    if content.peek(len(MAGIC)).startswith(MAGIC):
+        raise ValueError(f"{old} is a model file, which needs no upgrade. Use kerneltrick.load.")
     try:
         with _old_modules():
             objects = _objects_in(content)

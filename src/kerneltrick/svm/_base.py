@@ -226,7 +226,7 @@ class BaseSVM(Model):
 
     @cached
     def support_vectors_(self) -> Matrix:
-        # A copy: other libraries want writable arrays, and predictions use the original.
+        """A copy, since other libraries want writable arrays and predictions use the original."""
         state = state_of(self)
         if not isinstance(state.machine.kernel, Kernel):
             return np.empty((0, 0))

@@ -30,6 +30,11 @@ from kerneltrick.svm._textbook import TextbookAttributes
 
 ClassWeight: TypeAlias = Mapping[Hashable, float] | str | None
 
+_ONE_CLASS_LEFT = (
+    "Invalid input - all samples with positive weights belong to the same class. At least two "
+    "classes need weight."
+)
+
 
 def _class_weights(choice: ClassWeight, classes: Array, totals: Array) -> Array:
     if choice is None:
@@ -72,6 +77,8 @@ class BaseClassifier(ClassifierMixin, TextbookAttributes):
         "random_state": ["random_state"],
     }
     __metadata_request__fit: ClassVar = {"groups": False}  # Those meant for a splitter stay there.
+    _infeasibility: ClassVar[str] = ""
+    """What scikit-learn says first if only one class has weight."""
     probability: bool | str
     class_weight: ClassWeight
     classes_: Array
@@ -110,13 +117,8 @@ class BaseClassifier(ClassifierMixin, TextbookAttributes):
         totals = np.bincount(data.classes, data.weight, data.class_count)
         factors = _class_weights(self.class_weight, data.class_names, totals)
         if np.count_nonzero(totals * factors > 0) < 2:
-            raise ValueError(self._ONE_CLASS_LEFT)
+            raise ValueError(self._infeasibility + _ONE_CLASS_LEFT)
         return factors
-
-    _ONE_CLASS_LEFT = (
-        "Invalid input - all samples with positive weights belong to the same class. At least two "
-        "classes need weight."
-    )
 
     def _calibration_seed(self) -> int | None:
         return inputs.as_seed(self.random_state) if _wants_probabilities(self) else None
@@ -339,7 +341,7 @@ class NuSVC(BaseClassifier):
     """
 
     _parameter_constraints: ClassVar = {**BaseClassifier._parameter_constraints, "nu": NU_RANGE}
-    _ONE_CLASS_LEFT = f"specified nu is infeasible. {BaseClassifier._ONE_CLASS_LEFT}"
+    _infeasibility = "specified nu is infeasible. "
     nu: float
     pair_nu_: Array
 

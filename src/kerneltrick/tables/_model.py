@@ -2,13 +2,13 @@
 
 import contextlib
 import re
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.metrics import r2_score
+from sklearn.utils.metaestimators import available_if
 
 from kerneltrick._core.formats.pickles import pickled_record, record_in
 from kerneltrick._core.runtime.arrays import Array, Data, Matrix
@@ -68,7 +68,10 @@ class TableModel:
 
     @classmethod
     def around(cls, model: BaseEstimator) -> "TableModel":
-        """An estimator or a search, taking numeric columns as they are."""
+        """An estimator or a search, taking numeric columns as they are.
+
+        :meta private:
+        """
         model = getattr(model, "best_estimator_", model)
         machine, labels = state_of(model).machine, getattr(model, "classes_", ())
         kernel = machine.kernel
@@ -114,15 +117,22 @@ class TableModel:
 
     @property
     def feature_names_in_(self) -> Array:
+        """The columns that the model uses."""
         return np.array([column.name for column in self.schema.used], object)
 
     @property
     def is_tilted(self) -> bool:
-        """Whether a class can be predicted without being the most probable."""
+        """Whether a class can be predicted without being the most probable.
+
+        :meta private:
+        """
         return self.class_factors is not None and bool(np.ptp(self.class_factors))
 
     def source(self, name: str, reading: Reading | None = None) -> Source:
-        """A new table, to be read as the training table was, unless it shows otherwise."""
+        """A new table, to be read as the training table was, unless it shows otherwise.
+
+        :meta private:
+        """
         schema, reading = self.schema, reading or Reading()
         trained = replace(schema.reading or Reading(), header=schema.has_header)
         reading = replace(reading, gaps=[*reading.gaps, *trained.gaps])
@@ -132,7 +142,10 @@ class TableModel:
         return Source(name, reading, trained, names)
 
     def values(self, table: Table) -> list[Matrix]:
-        """Each used column's numbers or codes."""
+        """Each used column's numbers or codes.
+
+        :meta private:
+        """
         positions, values = self.schema.positions(table), []
         for column, coder in zip(self.schema.used, self.coders, strict=True):
             values.append(column.values(table, positions[column.name]))
@@ -142,7 +155,10 @@ class TableModel:
         return values
 
     def outputs(self, X: Matrix) -> tuple[Array, Array]:
-        """From encoded rows: label codes or numbers, and any probabilities or outlier scores."""
+        """From encoded rows: label codes or numbers, and any probabilities or outlier scores.
+
+        :meta private:
+        """
         model, task = self.estimator, self.schema.task
         if task == "regression":
             centre, scale = self.target_scale
@@ -200,18 +216,36 @@ class TableModel:
             return self.classes_[predicted]
         return 1 - 2 * predicted if task == "outliers" else predicted
 
-    @property
-    def predict_proba(self) -> Callable[[Data], Array]:
-        """A classifier's probability of each of `classes_`, shape (rows, classes)."""
-        if self.schema.task != "classification":
-            raise AttributeError("Only a classifier has predict_proba.")
-        return lambda X: self.outputs(self.transform(X))[1]
+    @available_if(lambda model: model.schema.task == "classification")
+    def predict_proba(self, X: Data) -> Array:
+        """A classifier's probability of each class.
 
-    @property
-    def decision_function(self) -> Callable[[Data], Array]:
-        """The decision values of a classifier, or of the frontier around inliers."""
-        decide = self.estimator.decision_function
-        return lambda X: decide(self.transform(X))
+        Parameters
+        ----------
+        X : data frame of shape (n, columns)
+            As for `transform`.
+
+        Returns
+        -------
+        ndarray of shape (n, classes)
+            In the order of `classes_`.
+        """
+        return self.outputs(self.transform(X))[1]
+
+    @available_if(lambda model: hasattr(model.estimator, "decision_function"))
+    def decision_function(self, X: Data) -> Array:
+        """The decision values of a classifier, or of the frontier around inliers.
+
+        Parameters
+        ----------
+        X : data frame of shape (n, columns)
+            As for `transform`.
+
+        Returns
+        -------
+        ndarray of shape (n,), or (n, classes) for three or more
+        """
+        return self.estimator.decision_function(self.transform(X))
 
     def score(self, X: Data, y: Data) -> float:
         """Accuracy, or for regression R².

@@ -141,7 +141,7 @@ def test_skipping_distant_rows_is_within_the_bounds():
     for cutoff in (20.01, 42.01):
         base = np.sqrt(cutoff) * (np.arange(2400) % 30)[:, None] + 1e-4 * rng.random((2400, 1))
         gram = host_gram(kernels.Gaussian(gamma=1), base, 1)
-        assert gram.preferred_order(np.arange(2400)) is not None
+        assert gram.spatial_order(np.arange(2400)) is not None
         coef = 1.0 * (np.arange(2400) % 2)
         truth = coef @ np.exp(-((base.astype(LONG) - base[:60].T) ** 2))
         for each in (gram, gram.as_float32()):

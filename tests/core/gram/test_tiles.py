@@ -67,10 +67,8 @@ def test_elementary_functions_are_accurate_to_float64():
 @pytest.mark.parametrize("layout", ["dense", "sparse"])
 @pytest.mark.parametrize("budget", [0, 50_000, 10**7])
 def test_cache_changes_no_bit(layout, budget):
-    gram, rng = (
-        TiledGram(Gaussian(gamma=0.05), rows(layout), 1).as_float32(),
-        np.random.default_rng(0),
-    )
+    gram = TiledGram(Gaussian(gamma=0.05), rows(layout), 1).as_float32()
+    rng = np.random.default_rng(0)
     cache = CachedGram(gram, np.arange(333), budget)
     for _ in range(12):
         sources, targets = rng.integers(0, 333, 110), np.sort(rng.permutation(333)[:150])
@@ -90,7 +88,7 @@ def test_skipping_distant_rows_changes_nothing(container):
     X = np.hstack([np.eye(20)[rng.integers(0, 20, 3000)], rng.random((3000, 2))])
     kernel, coef, everyone = Gaussian(gamma=30), rng.normal(size=3000), np.arange(3000)
     gram = TiledGram(kernel, container(X), 1)
-    order = gram.preferred_order(everyone)
+    order = gram.spatial_order(everyone)
     assert_allclose(
         product(gram, everyone, coef, order, 2)[0], (coef @ kernel(X))[order], atol=1e-12
     )

@@ -22,7 +22,10 @@ WIDEN = "from kerneltrick._core.runtime import simd; simd.REGISTER_BYTES, simd.R
 def test_on_another_processor(target, tmp_path):
     if target == "avx2" and not HAS_AVX2:
         pytest.skip("this processor cannot run AVX2")
-    selection = "test_tiles or by_tiles or test_every_path or boundary or narrow or ill_conditioned"
+    selection = (
+        "test_tiles or by_tiles or test_every_kind_of_input or test_every_method_runs or boundary "
+        "or narrow or ill_conditioned"
+    )
     arguments = ["-q", "-p", "no:cacheprovider", "tests", "-k", selection]
     code = WIDEN * (target == "avx512 shapes") + f"import pytest; exit(pytest.main({arguments}))"
     result = subprocess.run(

@@ -30,7 +30,7 @@ PATHS = {
     "whole block": lambda estimator: task(estimator, 150, 4, k=3),
     "one round": lambda estimator: task(estimator, 900, 4),
     "stages": lambda estimator: task(estimator, 5000, 4),
-    "resident": lambda estimator: task(estimator, 1500, 120, sep=0.2),
+    "cached rows": lambda estimator: task(estimator, 1500, 400, sep=0.1),
     "many pairs": lambda estimator: task(estimator, 3000, 60, k=4, sep=0.3),
     "sparse": lambda estimator: sparse_task(estimator, 2500, 500, 0.04),
     "binary": lambda estimator: sparse_task(estimator, 3000, 60, 0.1, binary=True),
@@ -39,7 +39,7 @@ PATHS = {
 
 @every_estimator
 @pytest.mark.parametrize("path", PATHS)
-def test_every_path_is_exact(estimator, path):
+def test_every_kind_of_input_is_exact(estimator, path):
     X, y = PATHS[path](estimator)
     model = estimator().fit(X, y)
     assert_exact(model, X, y)
@@ -73,15 +73,17 @@ def test_pair_layout_matches_scikit_learn():
 
 def test_many_small_pairs_share_one_matrix():
     X, y = blobs(2000, 300, k=40, sep=0.05)
-    model = SVC().fit(X, y)
+    model, unshared = SVC().fit(X, y), SVC(cache_size=1).fit(X, y)
     assert_exact(model, X, y)
-    assert_array_equal(model.dual_coef_, SVC(cache_size=1).fit(X, y).dual_coef_)
+    assert "stored_matrix" in set(model.solve_report_.methods) - set(unshared.solve_report_.methods)
+    assert_array_equal(model.dual_coef_, unshared.dual_coef_)
 
 
 @pytest.mark.parametrize("estimator", [SVC, SVR])
 def test_narrow_kernel_with_many_free_variables(estimator):
     X, y = task(estimator, 7000, 3, sep=0.5)
     model = estimator(gamma=40, C=10).fit(X, y)
+    assert "spatial_order" in model.solve_report_.methods
     assert_exact(model, X, y)
     expected = model.kernel_(X, model.support_vectors_) @ model.dual_coef_[0] + model.intercept_
     assert_allclose(values(model, X), expected, atol=1e-11)
@@ -125,7 +127,7 @@ def test_random_problems_are_optimal(
     assert_exact(model, X, y, weight)
 
 
-@pytest.mark.parametrize("path", ["stages", "resident", "many pairs", "sparse"])
+@pytest.mark.parametrize("path", ["stages", "cached rows", "many pairs", "sparse"])
 @pytest.mark.parametrize("estimator", [SVC, NuSVC, SVR])
 def test_fit_depends_on_neither_threads_nor_row_order_nor_container(estimator, path):
     X, y = PATHS[path](estimator)
@@ -141,12 +143,12 @@ def test_fit_depends_on_neither_threads_nor_row_order_nor_container(estimator, p
 @pytest.mark.parametrize("cache_size", [1e-3, 0.5])
 @pytest.mark.parametrize("estimator", [SVC, NuSVR])
 def test_tiny_cache_is_still_exact(estimator, cache_size):
-    X, y = PATHS["resident"](estimator)
+    X, y = PATHS["cached rows"](estimator)
     assert_exact(estimator(cache_size=cache_size).fit(X, y), X, y)
 
 
 @every_estimator
-@pytest.mark.parametrize("path", ["stages", "resident"])
+@pytest.mark.parametrize("path", ["stages", "cached rows"])
 def test_tight_tolerance(estimator, path):
     X, y = PATHS[path](estimator)
     assert_exact(estimator(tol=1e-9).fit(X, y), X, y)

@@ -45,15 +45,15 @@ def test_held_out_values_are_those_of_a_fit_without_the_fold(estimator, n, d, mo
     seen = []
     fit_sigmoids = trainer.sigmoids
     monkeypatch.setattr(trainer, "sigmoids", lambda *args: seen.extend(args) or fit_sigmoids(*args))
-    train = trainer.Trainer.train
+    fold_weights = trainer.fold_weights
     monkeypatch.setattr(
-        trainer.Trainer, "train", lambda self, *a, **k: seen.append(self) or train(self, *a, **k)
+        trainer, "fold_weights", lambda data, seed: seen.append(data) or fold_weights(data, seed)
     )
     X, y = blobs(n, d, sep=1.5 / np.sqrt(d))
     options = {"gamma": 1 / d, "tol": 1e-6}
     estimator(probability=True, **options).fit(X, y)
-    fitter, part, values, weight = seen
-    rows = fitter.data.samples.first_rows[part.sample]
+    data, part, values, weight = seen
+    rows = data.samples.first_rows[part.sample]
     for fold in range(len(weight)):
         held = weight[fold] > 0
         assert abs(y[rows[held]].mean() - 0.5) < 0.06

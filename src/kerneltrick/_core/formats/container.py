@@ -18,7 +18,7 @@ from kerneltrick._core.runtime.records import Record
 
 VERSION = 2
 MAX_BYTES = 2**35
-_MAGIC = b"\x89KTM\r\n\x1a\n"
+MAGIC = b"\x89KTM\r\n\x1a\n"
 _PREFIX = struct.Struct("<8sQQQ")
 """The magic bytes, the version, and the sizes of the header and of the arrays."""
 _DIGEST_BYTES = 32
@@ -129,7 +129,7 @@ def write_container(content: Record, path: File) -> None:
     if len(header) + size > MAX_BYTES:
         raise ValueError(f"The model is over the limit of {MAX_BYTES >> 30} GB for a model file.")
     with replacing(path) as file:
-        prefix = _PREFIX.pack(_MAGIC, VERSION, len(header), size)
+        prefix = _PREFIX.pack(MAGIC, VERSION, len(header), size)
         for part in (memoryview(prefix + header), *(array.data for array in arrays)):
             digest.update(part)
             file.write(part)
@@ -146,7 +146,7 @@ def read_parts(path: File) -> tuple[bytes, memoryview]:
     """The header and the arrays of a file whose size and checksum are right."""
     with reading(path) as file:
         prefix = file.read(_PREFIX.size)
-        if not prefix or not _MAGIC.startswith(prefix[: len(_MAGIC)]):
+        if not prefix or not MAGIC.startswith(prefix[: len(MAGIC)]):
             message = f"{path} is not a kerneltrick model file."
             if prefix.startswith(b"svm_type"):
                 message += (

@@ -22,6 +22,7 @@ Reals: TypeAlias = float | Array
 
 UNIT = {4: 2.0**-24, 8: 2.0**-53}
 """By item size: the largest relative error of one rounding."""
+FLOAT64_UNIT = UNIT[8]
 CUTOFF = {4: 20, 8: 42}
 """By item size: the squared distance, in falloffs, past which a kernel value is below rounding."""
 SECOND_ORDER = 1.01

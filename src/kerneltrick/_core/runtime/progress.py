@@ -2,17 +2,21 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 
 class Progress:
     """The share done of each of `total` jobs. Without a bar, it does nothing."""
 
-    def __init__(self, bar: Any = None) -> None:
+    def __init__(self, bar: "tqdm | None" = None) -> None:
         self._bar, self.is_shown = bar, bar is not None
         self._shares: dict[int, float] = {}
-        self._lock: Any = threading.Lock() if self.is_shown else None  # A lock cannot be pickled.
+        # Settings go to other processes without a bar, and a lock cannot be pickled.
+        self._lock = threading.Lock() if self.is_shown else nullcontext()
 
     def of_next_jobs(self) -> "Progress":
         """The same bar, for further jobs that are numbered afresh."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from kerneltrick._core import policy
 from kerneltrick._core.gram.base import FLOAT32, Gram
-from kerneltrick._core.gram.rounding import CHUNK_ERROR, SECOND_ORDER, UNDERFLOW, UNIT
+from kerneltrick._core.gram.rounding import CHUNK_ERROR, FLOAT64_UNIT, SECOND_ORDER, UNDERFLOW
 from kerneltrick._core.runtime.arrays import Array, nonzeros, spans
 
 _COEFFICIENT_ROUNDINGS = 2
@@ -75,7 +75,7 @@ class Gradient:
 
         `mass` is Σ |coefficient| × length over its sources.
         """
-        summing = SECOND_ORDER * depth * UNIT[8]
+        summing = SECOND_ORDER * depth * FLOAT64_UNIT
         if gram.dtype != FLOAT32:  # The worst bound of any row is small enough, and far quicker.
             return gram.rounding_error().of_sum(magnitude, mass, self.lengths[points], summing)
         relative, absolute = self._float32_bound
@@ -117,15 +117,15 @@ class Gradient:
             magnitude += size
         mass = (abs(coef) * self.lengths).sum()
         bound = self.exact.rounding_error(self.rows[points])
-        summing = SECOND_ORDER * (terms + _COEFFICIENT_ROUNDINGS) * UNIT[8]
+        summing = SECOND_ORDER * (terms + _COEFFICIENT_ROUNDINGS) * FLOAT64_UNIT
         error = bound.of_sum(magnitude, mass, self.lengths[points], summing)
-        return total + lost, error + UNIT[8] * abs(total), magnitude
+        return total + lost, error + FLOAT64_UNIT * abs(total), magnitude
 
     def follow(self, points: Array, sums: Array, mass: float, terms: int) -> None:
         """Take over the values at some points, to which so many `terms` have been added."""
         values, magnitude = sums
         self.error[points] += self._error(self.working, points, magnitude, mass, terms + 1)
-        self.error[points] += terms * UNIT[8] * abs(self.values[points])
+        self.error[points] += terms * FLOAT64_UNIT * abs(self.values[points])
         self.values[points] = values
 
     def mark_stale(self, points: Array, coef: Array) -> None:
@@ -156,7 +156,7 @@ class Gradient:
                 values, error, _ = self._product(self.working, coef - seen, points)
                 values += self.values[points]
                 self.values[points] = values
-                self.error[points] += error + UNIT[8] * abs(values)
+                self.error[points] += error + FLOAT64_UNIT * abs(values)
 
     def drift(self, coef: Array) -> Array:
         """A bound on how far each value has moved since it went stale: ‖Φ(x)‖ ‖Δw‖.
@@ -194,7 +194,7 @@ class Gradient:
             results = np.empty((3, len(points)))
             known = last.results[:, place[points[is_known]]]
             known += self._product(self.exact, coef - last.coef, points[is_known])
-            known[1] += UNIT[8] * abs(known[0])
+            known[1] += FLOAT64_UNIT * abs(known[0])
             results[:, is_known] = known
             results[:, ~is_known] = self._product(self.exact, coef, points[~is_known])
         else:

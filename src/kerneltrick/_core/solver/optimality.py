@@ -7,14 +7,13 @@ Murthy, "Improvements to Platt's SMO algorithm for SVM classifier design" (2001)
 import numpy as np
 
 from kerneltrick._core import policy
-from kerneltrick._core.gram.rounding import UNIT
+from kerneltrick._core.gram.rounding import FLOAT64_UNIT
 from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.runtime.jit import helper, jit
 from kerneltrick._core.solver.problem import Tolerance, Variables
 
 NOISE = 4 * float(np.finfo(np.float64).eps)
 """The usual rounding error of a float64 sum, relative to its magnitude. It certifies nothing."""
-_UNIT = UNIT[8]
 
 
 @helper
@@ -37,7 +36,7 @@ def worst_violation(values: Array, error: Array, variables: Variables) -> float:
     bottom[0] = bottom[1] = np.inf
     for v in range(len(beta)):
         c, g = group[v], linear[v] - values[v]
-        most_error = error[v] + 2 * _UNIT * (abs(linear[v]) + abs(g))
+        most_error = error[v] + 2 * FLOAT64_UNIT * (abs(linear[v]) + abs(g))
         if not most_error < np.inf:
             return np.inf
         if (g + most_error > top[c]) & (beta[v] < upper[v]):

@@ -75,7 +75,9 @@ def _gram(kernel: kernels.Kernel, rows: Tensor, vectors: Matrix) -> Traced:
         case kernels.Product():
             return _gram(kernel.k1, rows, vectors) * _gram(kernel.k2, rows, vectors)
         case kernels.On():
-            columns = np.arange(vectors.shape[1])[kernel.columns]
+            given = kernel.columns  # In a fitted model, they are positions.
+            chosen = given if isinstance(given, slice) else np.asarray(given)
+            columns = np.arange(vectors.shape[1])[chosen]
             return _gram(kernel.kernel, rows.take(columns, axis=1), vectors[:, columns])
         case kernels.Gaussian(is_plain=False):
             rows = rows / kernel.sigma

@@ -67,8 +67,22 @@ _DOCS = """{summary}
         A file that keeps the scores so far. The same search resumes from it.
     verbose : bool, default=False
         Whether to show a progress bar.
-    {rest}
-        As for `{estimator}`.
+    kernel : str, Kernel or callable, default="rbf"
+        As for `{estimator}`, like all that follow.
+    degree : int, default=3
+        For "poly".
+    coef0 : float, default=0.0
+        For "poly" and "sigmoid".
+    tol : float, default=1e-3
+        The largest violation of the optimality conditions, in every fit.
+    cache_size : float, optional
+        The most MB of kernel values to remember, among all fits that run at once.
+    max_iter : int, default=-1
+        The most solver steps for each class pair or target; -1 is no limit.
+    n_jobs : int, optional
+        Threads. By default all usable cores.
+    device : {{"cpu", "cuda"}}, default="cpu"
+        Where to fit and predict.{rest}
 
     Attributes
     ----------
@@ -89,6 +103,11 @@ _DOCS = """{summary}
     --------
     {estimator} : For parameters that are known.
     """
+_CLASSIFIER_DOCS = """
+    probability : bool, default=False
+        Whether the best model has `predict_proba`. Folds have it only if the scorer needs it.
+    class_weight : dict or "balanced", optional
+        A factor on each class's sample weights."""
 
 
 def _results(candidates: list[Record], scores: Array) -> Record:
@@ -323,8 +342,7 @@ class SVCCV(ClassifierMixin, BaseSearch):
         more="",
         seeds=", and those of calibration",
         score="accuracy",
-        rest="kernel, degree, coef0, tol, cache_size, max_iter, n_jobs, probability, class_weight, "
-        "device",
+        rest=_CLASSIFIER_DOCS,
         estimator="SVC",
     )
     _estimator = SVC
@@ -409,11 +427,11 @@ class SVRCV(RegressorMixin, BaseSearch):
         more=", epsilons",
         seeds="",
         score="R²",
-        rest="kernel, degree, coef0, tol, cache_size, max_iter, n_jobs, device",
+        rest="",
         estimator="SVR",
     )
     _estimator = SVR
-    _GRIDS: ClassVar = {**BaseSearch._GRIDS, "epsilon": "epsilons"}
+    _GRIDS: ClassVar = {"C": "Cs", "gamma": "gammas", "epsilon": "epsilons"}
     score = BaseSearch.score
 
     def __init__(

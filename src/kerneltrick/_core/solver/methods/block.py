@@ -6,7 +6,7 @@ import numpy as np
 
 from kerneltrick._core import policy
 from kerneltrick._core.gram.base import BLOCK_PADDING
-from kerneltrick._core.gram.rounding import SECOND_ORDER, UNIT, ErrorBound
+from kerneltrick._core.gram.rounding import FLOAT64_UNIT, SECOND_ORDER, ErrorBound
 from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.runtime.jit import helper, jit
 from kerneltrick._core.runtime.vectors import add_scaled, fill
@@ -15,7 +15,6 @@ from kerneltrick._core.solver.methods.smo import smo
 from kerneltrick._core.solver.optimality import NOISE, assess
 from kerneltrick._core.solver.problem import Problems, Solutions, Variables
 
-_UNIT = UNIT[8]
 _WHOLE_BLOCK, _NEWTON = int(policy.Method.WHOLE_BLOCK), int(policy.Method.NEWTON)
 _COEFFICIENT_ROUNDINGS = 4
 """For the coefficients themselves, and for g = p - Kβ."""
@@ -144,7 +143,7 @@ def _error_bound(beta: Array, lengths: Array, bound: ErrorBound, magnitude: floa
         mass += abs(beta[v]) * lengths[v]
         longest = max(longest, lengths[v])
         depth += beta[v] != 0
-    relative = bound.relative + SECOND_ORDER * depth * _UNIT
+    relative = bound.relative + SECOND_ORDER * depth * FLOAT64_UNIT
     return 2 * (relative * magnitude + bound.absolute * longest * mass)  # type: ignore[return-value]
 
 

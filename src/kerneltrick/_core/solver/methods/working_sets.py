@@ -76,8 +76,9 @@ class WorkingSetDescent(Descent):
                 np.count_nonzero(variables.beta != 0) > policy.DENSE_SUPPORT_SHARE * size
                 and state.planner.n_free > policy.DENSE_FREE_SHARE * size
             )
-            # If the new rows changed nothing, further loose stages would only cost passes.
-            is_settled = 0 < steps_before == state.steps
+            is_settled = (
+                steps_before > 0 and state.steps - steps_before <= policy.SETTLED_STAGE_STEPS
+            )
             if is_settled:
                 enough = 0
             stage = 0 if is_dense or is_settled else stage - 1

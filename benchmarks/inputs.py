@@ -1,0 +1,88 @@
+"""Generated inputs for the ablation, each of a kind that some shortcut is for."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from benchmarks.cliffs import blobs, documents, product
+
+
+class Input(NamedTuple):
+    make: Callable
+    estimator: str = "SVC"
+    params: dict = {}  # noqa: RUF012
+    predicted: int = 0
+    """If not zero, what is timed is the prediction of so many rows, and not the fit."""
+
+
+def waves(rows, features, noise=0.2):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, features))
+    y = np.sin(X @ rng.normal(size=features) * 2 / np.sqrt(features)) + X[:, 0] * X[:, -1] / 2
+    return X, y + noise * rng.normal(size=rows)
+
+
+def flags(rows, features, density):
+    rng = np.random.default_rng(0)
+    X = sparse.csr_array(rng.random((rows, features)) < density, dtype=float)
+    score = X @ rng.normal(size=features)
+    return X, score + score.std() / 2 * rng.normal(size=rows) > np.median(score)
+
+
+def checkerboard(rows, features=2, squares=8):
+    X = np.random.default_rng(0).uniform(size=(rows, features))
+    return X, (X * squares).astype(int).sum(axis=1) % 2
+
+
+def classes(rows, features, count=2, gap=1.0, predicted=0, estimator="SVC", **params):
+    return Input(partial(blobs, rows, features, count, gap), estimator, params, predicted)
+
+
+def regression(rows, features, noise=0.2, estimator="SVR", **params):
+    return Input(partial(waves, rows, features, noise), estimator, params)
+
+
+INPUTS = {
+    "100 rows": classes(100, 4),
+    "190 rows of 5,000 features": classes(190, 5000),
+    "1,000 rows": classes(1000, 6),
+    "1,500 rows of 40 features": classes(1500, 40, gap=0.5),
+    "3,000 rows of 500 features": classes(3000, 500, gap=0.5),
+    "12,000 rows of 300 features": classes(12_000, 300, C=10),
+    "the same, in a small cache": classes(12_000, 300, C=10, cache_size=100),
+    "40,000 rows": classes(40_000, 10),
+    "40,000 overlapping rows": classes(40_000, 3, gap=0.4),
+    "100,000 rows of 60 features": classes(100_000, 60, gap=1.6),
+    "300,000 separable rows": classes(300_000, 8, gap=8),
+    "all rows support vectors": classes(20_000, 20, gamma=0.5, C=10),
+    "a narrow kernel": classes(30_000, 3, gamma=100, C=10),
+    "a checkerboard": Input(partial(checkerboard, 60_000), params={"gamma": 200, "C": 100}),
+    "high C": classes(4000, 3, C=3e4),
+    "high C, 400 rows": classes(400, 2, C=1e6),
+    "linear, 20,000 rows": classes(20_000, 60, kernel="linear"),
+    "linear, high C": classes(10_000, 20, kernel="linear", C=100),
+    "a tight tolerance": classes(10_000, 8, tol=1e-9),
+    "10 classes": classes(12_000, 16, 10, gap=2),
+    "100 classes": classes(2000, 20, 100),
+    "100 classes of 1,000 features": classes(3000, 1000, 100),
+    "ν": classes(20_000, 6, estimator="NuSVC", nu=0.6),
+    "one class": classes(40_000, 6, estimator="OneClassSVM", nu=0.2),
+    "regression": regression(10_000, 8, C=10),
+    "regression of 300 features": regression(5000, 300, C=10),
+    "regression, many free": regression(15_000, 10, noise=0.05, C=30, epsilon=0.01),
+    "ν regression": regression(12_000, 3, estimator="NuSVR", C=10),
+    "documents": Input(partial(documents, 8000, 2**14, words=100), params={"C": 10}),
+    "flags": Input(partial(flags, 20_000, 200, 0.15)),
+    "a callable, 10 classes": classes(1500, 20, 10, kernel=product),
+    "a search of 400 features": classes(1500, 400, estimator="SVCCV", Cs=4, gammas=2),
+    "predicting": classes(10_000, 50, predicted=10_000),
+    "predicting, a narrow kernel": classes(20_000, 3, predicted=20_000, gamma=100),
+    "predicting, linear": classes(5000, 50, predicted=5000, kernel="linear"),
+    "predicting, 300 classes": classes(3000, 10, 300, predicted=200),
+    "predicting a row, 60 classes": classes(3000, 10, 60, predicted=1),
+    "predicting a row of 10,000": classes(400, 10_000, predicted=1),
+    "predicting rows of 200,000": classes(100, 200_000, predicted=20),
+}

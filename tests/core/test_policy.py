@@ -1,0 +1,122 @@
+"""Each method is reached, says so, and is exact; and thresholds stand only in the policy."""
+
+import ast
+import itertools
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks.ablation import SHORTCUTS
+from benchmarks.inputs import INPUTS
+from kerneltrick import SVC, SVR, NuSVC, NuSVR, OneClassSVM, SolveReport
+from kerneltrick._core import policy
+from kerneltrick._core.policy import Method
+from tests.support.problems import ESTIMATORS, assert_exact, task
+
+CORE = Path(policy.__file__).parent
+
+
+def squared_product(A, B):
+    return (A @ B.T + 1) ** 2
+
+
+# For each method: the estimators that can use it, then a task and parameters that lead there.
+# Regressors have two variables on each row, which SMO on cached rows does not take. A ν
+# formulation does not start from zero, as stages do.
+ROUTES = {
+    "whole_block": (ESTIMATORS, (150, 4, 3), {}),
+    "cached_rows": ([SVC, NuSVC, OneClassSVM], (1500, 400, 2, 0.1), {}),
+    "working_sets": (ESTIMATORS, (5000, 4), {}),
+    "stages": ([SVC, SVR], (5000, 4), {}),
+    "shrinking": (ESTIMATORS, (5000, 4), {}),
+    "anchors": ([SVC, SVR, NuSVR], (20000, 3, 2, 1), {}),
+    "newton": ([SVC, SVR, NuSVR], (1500, 2, 2, 1), {"C": 1e5}),
+    "float32": (ESTIMATORS, (3000, 4), {}),
+    "spatial_order": (ESTIMATORS, (7000, 3, 2, 0.5), {"gamma": 40}),
+    "stored_matrix": (ESTIMATORS, (400, 3), {"kernel": squared_product}),
+}
+
+
+@pytest.mark.parametrize(
+    ("method", "estimator"),
+    [(method, estimator) for method, route in ROUTES.items() for estimator in route[0]],
+)
+def test_every_method_runs_and_is_exact(method, estimator):
+    _, shape, parameters = ROUTES[method]
+    X, y = task(estimator, *shape)
+    model = estimator(**parameters).fit(X, y)
+    assert method in model.solve_report_.methods
+    assert_exact(model, X, y)
+
+
+def test_methods_that_did_not_run_are_not_reported():
+    assert SVC().fit(*task(SVC, 150)).solve_report_.methods == ("whole_block",)
+    unshrunk = SVC(shrinking=False).fit(*task(SVC, 5000, 4))
+    assert unshrunk.solve_report_.methods == ("working_sets", "float32")
+
+
+def test_every_method_has_a_route_and_a_description():
+    names = {method.name.lower() for method in Method}
+    assert names == {*ROUTES, "remote_gradients"}  # The backends' own tests reach that one.
+    assert names == set(re.findall(r'- "(\w+)":', SolveReport.__doc__))
+
+
+@pytest.mark.parametrize(
+    ("facts", "expected"),
+    [
+        ({}, Method.CACHED_ROWS),
+        ({"cost": 1.0}, Method.WORKING_SETS),
+        ({"variables": 6000}, Method.WORKING_SETS),
+        ({"variables": 10**5, "rows": 10**5}, Method.WORKING_SETS),
+        ({"variables": 300, "rows": 300}, Method.WORKING_SETS),
+        ({"is_remote": True}, Method.WORKING_SETS),
+        ({"is_in_spatial_order": True}, Method.WORKING_SETS),
+    ],
+)
+def test_rows_are_cached_if_they_are_costly_and_each_has_one_variable(facts, expected):
+    assert (
+        policy.choose_method(**{"variables": 3000, "rows": 3000, "cost": 20.0, **facts}) is expected
+    )
+
+
+def test_only_many_small_costly_problems_share_a_stored_matrix():
+    pairs = np.full(780, 100)
+    assert policy.stores_matrix(sizes=pairs, rows=2000, cost=40)
+    assert not policy.stores_matrix(sizes=pairs, rows=2000, cost=2)
+    assert not policy.stores_matrix(sizes=np.array([2000]), rows=2000, cost=40)
+
+
+def test_the_solver_and_the_gram_matrices_have_no_bare_thresholds():
+    bare = []
+    for path in *CORE.glob("solver/**/*.py"), *CORE.glob("gram/**/*.py"):
+        if path.name == "rounding.py":  # Its numbers are counts of roundings, derived there.
+            continue
+        for function in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(function, ast.FunctionDef):
+                bare += [
+                    f"{path.name}:{node.lineno}"
+                    for node in ast.walk(function)
+                    if isinstance(node, ast.Constant)
+                    and isinstance(node.value, int | float)
+                    and node.value not in (0, 1, 2, 3)
+                ]
+    assert not bare
+
+
+def test_every_threshold_has_a_reason_and_a_use():
+    text = Path(policy.__file__).read_text("utf-8")
+    sources = "".join(path.read_text("utf-8") for path in CORE.parent.rglob("*.py"))
+    statements = ast.parse(text).body
+    for statement, following in itertools.pairwise(statements):
+        if isinstance(statement, ast.Assign):
+            assert isinstance(following, ast.Expr), f"line {statement.lineno} gives no reason"
+    for name in filter(str.isupper, vars(policy)):
+        assert f"policy.{name}" in sources or len(re.findall(rf"\b{name}\b", text)) > 1, name
+
+
+def test_the_ablation_names_real_thresholds_and_inputs():
+    for shortcut in SHORTCUTS.values():
+        assert shortcut.overrides.keys() <= vars(policy).keys()
+        assert set(shortcut.inputs) <= INPUTS.keys()
