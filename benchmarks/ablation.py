@@ -23,84 +23,64 @@ import numpy as np
 from benchmarks.cases import read_cases
 from benchmarks.inputs import INPUTS, Input
 from benchmarks.suite import describe_machine
-from benchmarks.turns import best_in_turns
+from benchmarks.turns import in_turns
 
 WORTHWHILE = 1.1
-_SECONDS, _TIME_LIMIT, _MANY = 2.0, 5.0, 2**40
+_SECONDS, _LEAST_TURNS, _TIME_LIMIT, _MANY = 3.0, 5, 20.0, 2**40
 
 
 class Shortcut(NamedTuple):
     overrides: dict
     inputs: list[str]
-    """Those that it is meant for."""
+    """Those on which it has been seen to gain most."""
     is_compiled: bool = False
     """Whether compiled code holds its thresholds, and so must be compiled again."""
 
 
 SHORTCUTS = {
     "whole blocks": Shortcut({"SMALL_BLOCK_CYCLES": 0, "FEW_VARIABLES": 0}, ["100 classes"]),
-    "whole blocks of few variables": Shortcut({"FEW_VARIABLES": 0}, ["190 rows of 5,000 features"]),
+    "whole blocks of few variables": Shortcut(
+        {"FEW_VARIABLES": 0}, ["20 classes of 2,000 features"]
+    ),
     "SMO on cached rows": Shortcut(
         {"KEPT_SHORT_ROW_COST": inf, "KEPT_LONG_ROW_COST": inf},
-        ["3,000 rows of 500 features", "documents"],
+        ["3,000 rows of 500 features"],
     ),
-    "but not for large linear fits": Shortcut({"LINEAR_ROWS": inf}, ["linear, 20,000 rows"]),
-    "one round": Shortcut({"ONE_ROUND_CYCLES": 0}, ["1,000 rows", "1,500 rows of 40 features"]),
-    "nearly all in one working set": Shortcut(
-        {"NEARLY_ALL": 0}, ["high C", "regression", "a tight tolerance"]
-    ),
-    "stages": Shortcut({"FIRST_STAGE": _MANY}, ["40,000 rows", "300,000 separable rows"]),
-    "skipping dense stages": Shortcut({"DENSE_SUPPORT_SHARE": inf}, ["all rows support vectors"]),
+    "but not for large linear fits": Shortcut({"LINEAR_ROWS": inf}, ["linear, 200 features"]),
+    "one round": Shortcut({"ONE_ROUND_CYCLES": 0}, ["1,000 rows"]),
+    "nearly all in one working set": Shortcut({"NEARLY_ALL": 0}, ["1,800 support vectors"]),
+    "stages": Shortcut({"FIRST_STAGE": _MANY}, ["40,000 rows"]),
+    "skipping dense stages": Shortcut({"DENSE_SUPPORT_SHARE": inf}, ["8,000 support vectors"]),
     "skipping settled stages": Shortcut({"SETTLED_STAGE_STEPS": -1}, ["300,000 separable rows"]),
     "shrinking": Shortcut({"SHRINKING_RESERVE": _MANY}, ["40,000 rows"]),
-    "resuming loosely": Shortcut(
-        {"RESUMING_TOLERANCES": inf}, ["high C", "regression", "a checkerboard"]
-    ),
-    "anchors": Shortcut({"ANCHORED_VARIABLES": inf}, ["40,000 overlapping rows", "ν regression"]),
+    "resuming loosely": Shortcut({"RESUMING_TOLERANCES": inf}, ["regression"]),
+    "anchors": Shortcut({"ANCHORED_VARIABLES": inf}, ["40,000 overlapping rows"]),
     "keeping free variables": Shortcut({"MOST_KEPT": 0}, ["regression"]),
     "keeping fewer of very many": Shortcut({"TOO_MANY_FREE": inf}, ["all rows support vectors"]),
-    "but some if they interact": Shortcut({"INTERACTING_STEPS": inf}, ["regression, many free"]),
     "spatial order": Shortcut({"FEWEST_SPATIAL_ROWS": inf}, ["a narrow kernel"]),
     "windows of free variables": Shortcut({"WINDOWED_FREE": inf}, ["a narrow kernel"]),
     "Newton's method": Shortcut(
         {"MOST_FACTORED": 1, "POLISHED_FREE": -1, "ILL_CONDITIONED_STEPS": inf},
-        ["high C", "high C, 400 rows"],
+        ["high C, 400 rows"],
         is_compiled=True,
     ),
-    "Newton's method first": Shortcut(
-        {"TOKEN_TURN": 10**4}, ["high C", "linear, high C"], is_compiled=True
-    ),
-    "few new variables for Newton": Shortcut(
-        {"FEWEST_NEWTON_VIOLATORS": _MANY}, ["high C", "linear, high C"]
-    ),
+    "Newton's method first": Shortcut({"TOKEN_TURN": 10**4}, ["high C"], is_compiled=True),
     "over-relaxation": Shortcut(
         {"RELAXATION": 1.0},
-        ["regression", "regression, many free", "linear, 20,000 rows"],
+        ["regression"],
         is_compiled=True,
     ),
     "float32": Shortcut({"LARGEST_FLOAT32_VALUE": 0}, ["40,000 rows"]),
-    "bounding stale rows' drift": Shortcut(
-        {"DRIFT_SAVING": inf}, ["40,000 rows", "a checkerboard", "100,000 rows of 60 features"]
-    ),
-    "checking only the change": Shortcut(
-        {"INCREMENT_SHARE": 0}, ["a tight tolerance", "ν regression"]
-    ),
+    "bounding stale rows' drift": Shortcut({"DRIFT_SAVING": inf}, ["100,000 rows of 60 features"]),
     "not checking plain failures": Shortcut(
-        {"TOLERABLE_GOAL_SHARE": -1, "TOLERABLE_VIOLATION_SHARE": -1}, ["regression", "40,000 rows"]
+        {"TOLERABLE_GOAL_SHARE": -1, "TOLERABLE_VIOLATION_SHARE": -1}, ["40,000 rows"]
     ),
     "caching rows": Shortcut({"CACHING_COST": inf}, ["regression of 300 features"]),
-    "cached rows by symmetry": Shortcut({"SYMMETRY_COST": inf}, ["3,000 rows of 500 features"]),
+    "cached rows by symmetry": Shortcut({"SYMMETRY_COST": inf}, ["2,000 rows of 10,000 features"]),
     "blocks from the cache": Shortcut({"CACHED_BLOCK_SHARE": inf}, ["regression of 300 features"]),
-    "keeping rows that LRU would drop": Shortcut(
-        {"STALE_CACHE_TURNS": 0}, ["the same, in a small cache"]
-    ),
     "mirroring blocks": Shortcut(
         {"MIRRORING_COST": inf},
-        [
-            "regression of 300 features",
-            "190 rows of 5,000 features",
-            "100 classes of 1,000 features",
-        ],
+        ["100 classes of 1,000 features"],
     ),
     "a stored matrix for pairs": Shortcut(
         {"STORING_COST": inf, "LARGE_STORING_COST": inf}, ["100 classes of 1,000 features"]
@@ -111,15 +91,9 @@ SHORTCUTS = {
     "a stored matrix for a callable": Shortcut({"FEW_CALLED_ROWS": 0}, ["a callable, 10 classes"]),
     "sparse tiles": Shortcut({"SPARSE_DENSITY": 0}, ["flags"]),
     "counting in bytes": Shortcut({"MOST_COUNTED_ONES": 0}, ["flags"]),
-    "packing the shorter side": Shortcut(
-        {"PACKING_WEIGHT": 0}, ["documents", "3,000 rows of 500 features"]
-    ),
-    "gathering sources": Shortcut({"GATHERING_TARGETS": inf}, ["100,000 rows of 60 features"]),
-    "a problem to each thread": Shortcut({"BALANCE": inf}, ["10 classes"]),
-    "room for blocks to grow": Shortcut({"BLOCK_HEADROOM": 1}, ["regression", "10 classes"]),
-    "copying on all threads": Shortcut(
-        {"PARALLEL_COPY_ENTRIES": _MANY}, ["190 rows of 5,000 features", "300,000 separable rows"]
-    ),
+    "packing the shorter side": Shortcut({"PACKING_WEIGHT": 0}, ["documents"]),
+    "gathering sources": Shortcut({"GATHERING_TARGETS": inf}, ["700,000 rows"]),
+    "a problem to each thread": Shortcut({"BALANCE": inf}, ["10 classes of 256 features"]),
     "voting in float32": Shortcut({"FLOAT32_VOTE_ROWS": inf}, ["predicting"]),
     "predicting by neighbourhoods": Shortcut(
         {"FEWEST_SPATIAL_PREDICTIONS": inf}, ["predicting, a narrow kernel"]
@@ -156,7 +130,7 @@ def _seconds(name, given, overrides):
             model.predict(rows)
             start = time.perf_counter()
             model.predict(rows)
-        return (time.perf_counter() - start,)
+        return time.perf_counter() - start
 
 
 def _compile_into(folder):
@@ -179,8 +153,8 @@ def _gains(shortcut, inputs, pool):
                 functools.partial(pool.apply, _seconds, (name, given, {})),
                 functools.partial(other.apply, _seconds, (name, given, shortcut.overrides)),
             ]
-            (on,), (off,) = best_in_turns(runs, _SECONDS)
-            yield off / on, name, on, off
+            on, off = map(np.array, in_turns(runs, _SECONDS, _LEAST_TURNS))
+            yield np.median(off / on), name, np.median(on), np.median(off)
 
 
 def main():

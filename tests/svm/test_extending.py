@@ -124,7 +124,7 @@ class NumpyBuilder(GramBuilder):
 
 class NumpyBackend(Backend):
     def gram_builder(self, data):
-        return NumpyBuilder(data.rows.in_full(data.samples, data.threads))
+        return NumpyBuilder(data.rows.in_full(data.samples))
 
 
 @pytest.fixture

@@ -108,8 +108,6 @@ LEAST_MATRIX_CACHE_BYTES, MATRIX_CACHE_DIVISOR = 2**24, 5
 """A cache beside a precomputed matrix stays this much smaller than it, as users size for that."""
 MOST_CACHES = 8
 """The cache is split at most so many ways, whatever the threads, so that results do not vary."""
-STALE_CACHE_TURNS = 3
-"""A cached row is dropped once so many times the cache's capacity has been asked for without it."""
 SYMMETRY_COST, TRANSPOSING_COST, ASSEMBLING_COST = 12, 6, 3
 """Above the first, new cached rows take values from the stored ones' columns, at the other two."""
 CACHED_BLOCK_SHARE = 0.25
@@ -144,9 +142,7 @@ VIOLATOR_DIVISOR = 4
 MOST_KEPT = 2048
 """Free variables that join them, since moving a violator disturbs those."""
 TOO_MANY_FREE = 1.5 * MOST_KEPT
-"""So many cannot all be kept. Then fewer are, or none unless they interact."""
-INTERACTING_STEPS = 0.7
-"""Steps per variable of a working set that show its variables to interact."""
+"""So many cannot all be kept. Then none is, unless some must anchor overlapping violators."""
 REDUCTION = 0.2
 """A working set is solved until its violation has fallen to this share. Others wait meanwhile."""
 NEARLY_ALL, NEARLY_ALL_DIVISOR = 1.25, 100
@@ -179,14 +175,11 @@ RESUMING_DIVISOR, RESUMING_TOLERANCES = 50, 5
 """After a failed check, the violation falls only this much before shrunk rows are looked at again,
 unless that comes within so many tolerances of the goal."""
 SMALL_CHANGE = 0.25
-"""A change of β is small below this share of its size. It then bounds a drift, or is added to
-checked values; a larger one would make both bounds too loose."""
+"""A change of β of more than this share of its size would give too loose a bound on the drift."""
 DRIFT_SAVING = 3
 """A drift is bounded only for so many times as many stale rows as have moved."""
 DRIFT_MARGIN = 1.25
 """Rows within this much more than their drift are updated too, which saves further passes."""
-INCREMENT_SHARE = 0.8
-"""A check adds to the last one if less than this share of the coefficients have changed."""
 
 # SMO on cached rows
 
@@ -222,8 +215,6 @@ NEWTON_FREE = 600
 ILL_CONDITIONED_STEPS, FLAT_LENGTH, FLAT_LENGTH_GROWTH = 4, 400, 2.4
 """A problem is ill-conditioned if so many steps per variable add up to a move of this length. The
 length that is needed grows with the square of the free variables."""
-FEWEST_NEWTON_VIOLATORS = 256
-"""Each Newton step passes over the whole working set, so that then has few new variables."""
 POLISHED_FREE = 64
 """A small problem with no more free variables is solved to rounding level, which then is cheap."""
 POLISHING_OVERHEAD, POLISHING_PASSES = 2e4, 24
@@ -374,10 +365,10 @@ SMALL_PROBLEMS_TASK_CYCLES, SMALL_PROBLEM_OVERHEAD = 4e6, 2e4
 """Small problems go to a thread in runs of this much work, each with this much on top."""
 BALANCE = 1.4
 """Each thread gets problems of its own if their sizes add up to this many of the largest."""
-COMPRESSING_CYCLES, COPYING_CYCLES, CONVERTING_CYCLES, HASHING_CYCLES = 3, 4, 2, 5
+COMPRESSING_CYCLES, CONVERTING_CYCLES, HASHING_CYCLES = 3, 2, 5
 """For each entry of the data, in the passes that prepare it."""
-PARALLEL_COPY_ENTRIES = 2**18
-"""Fewer are copied or scanned by one call of NumPy."""
+SCANNED_ENTRIES = 2**18
+"""Input is checked so many at a time, so that no array of its size is made."""
 PART_VARIABLES, PART_PROBLEMS = 2**15, 256
 """Problems are set up in parts of so many variables, but enough problems to keep threads busy."""
 CALLED_VALUES, UNCACHED_VALUES = 2**21, 2**22
@@ -386,8 +377,6 @@ PREDICTED_ENTRIES, PREDICTED_PANEL, PREDICTED_OVERDRAFT = 2**19, 64, 4
 """Features and sums that a thread holds at a time. So many times that may be, to fill a panel."""
 COUNTED_FEATURES = 2**15
 """Longer rows make blocks of predictions no smaller, as each block is a pass over all vectors."""
-BLOCK_HEADROOM, LARGE_BLOCK_BYTES = 3, 2**25
-"""A working set's block gets room to grow, which saves allocating it again, unless it is large."""
 
 # Devices and clusters
 

@@ -51,7 +51,7 @@ def check_finite(X: Matrix, name: str, columns: Array | None = None, threads: in
     """Raise an error that locates the first NaN or infinity in an array or a CSR matrix."""
     values = X if isinstance(X, np.ndarray) else X.data
     if values.dtype.kind != "f" or (
-        values.size < policy.PARALLEL_COPY_ENTRIES and np.isfinite(values).all()
+        values.size < policy.SCANNED_ENTRIES and np.isfinite(values).all()
     ):
         return
     faults: list[int] = []
@@ -60,7 +60,7 @@ def check_finite(X: Matrix, name: str, columns: Array | None = None, threads: in
         if not np.isfinite(values[start:stop]).all():
             faults.append(start)
 
-    step = max(1, policy.PARALLEL_COPY_ENTRIES * len(values) // max(1, values.size))
+    step = max(1, policy.SCANNED_ENTRIES * len(values) // max(1, values.size))
     for_ranges(scan, len(values), values.size, threads, longest=step)
     if not faults:
         return

@@ -10,10 +10,10 @@ class CpuBackend(Backend):
     takes_concurrent_fits = True
 
     def gram_builder(self, data: Dataset) -> GramBuilder:
-        rows, samples, threads = data.rows, data.samples, data.threads
+        rows, samples = data.rows, data.samples
         assert isinstance(rows, HostRows)
         return HostBuilder(
-            rows=lambda: rows.in_full(samples, threads),
-            features=lambda: rows.features(samples, threads),
-            threads=threads,
+            rows=lambda: rows.in_full(samples),
+            features=lambda: rows.features(samples),
+            threads=data.threads,
         )

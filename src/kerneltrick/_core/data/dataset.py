@@ -67,7 +67,7 @@ class Dataset:
 
     @cached
     def statistics(self) -> ColumnStatistics:
-        return self.rows.describe(self.samples, self.threads)
+        return self.rows.describe(self.samples)
 
     @cached
     def row_ids(self) -> Array:

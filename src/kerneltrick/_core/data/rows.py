@@ -34,7 +34,7 @@ class TrainingRows(ABC):
         """For each row, a number that only equal rows share."""
 
     @abstractmethod
-    def describe(self, samples: Samples, threads: int) -> ColumnStatistics:
+    def describe(self, samples: Samples) -> ColumnStatistics:
         """The weighted statistics of the columns."""
 
     def samples(
@@ -42,7 +42,7 @@ class TrainingRows(ABC):
     ) -> Samples:
         return unmerged(classes, weight)
 
-    def support_vectors(self, rows: Array, threads: int) -> Data:
+    def support_vectors(self, rows: Array) -> Data:
         """Some rows, as a machine keeps them."""
         return self[rows]
 
@@ -74,14 +74,14 @@ class HostRows(TrainingRows):
     def keys(self, threads: int) -> Array:
         return row_keys(self.X, threads)
 
-    def describe(self, samples: Samples, threads: int) -> ColumnStatistics:
+    def describe(self, samples: Samples) -> ColumnStatistics:
         raise TypeError("These rows have no numeric features.")
 
-    def in_full(self, samples: Samples, threads: int) -> Data:
+    def in_full(self, samples: Samples) -> Data:
         """The Gram matrix's rows, with all of the caller's columns."""
         return self.X
 
-    def features(self, samples: Samples, threads: int) -> Matrix:
+    def features(self, samples: Samples) -> Matrix:
         """The Gram matrix's rows as the tiles take them, in a copy that may be changed."""
         raise TypeError("These rows have no numeric features.")
 
@@ -92,7 +92,7 @@ class KernelMatrixRows(HostRows):
     def keys(self, threads: int) -> Array:
         return kernel_matrix_keys(self.X, threads)
 
-    def support_vectors(self, rows: Array, threads: int) -> None:
+    def support_vectors(self, rows: Array) -> None:
         return None
 
 
@@ -115,24 +115,24 @@ class FeatureRows(HostRows):
         tables = [self._table] if targets is None else [self._table, targets]
         return merged(tables, classes, weight, threads)
 
-    def describe(self, samples: Samples, threads: int) -> ColumnStatistics:
-        features = self.features(samples, threads)
+    def describe(self, samples: Samples) -> ColumnStatistics:
+        features = self.features(samples)
         statistics = describe(features, samples.total(samples.row_weight))
         self._unused_copy[:] = [features]
         return statistics
 
-    def features(self, samples: Samples, threads: int) -> Matrix:
+    def features(self, samples: Samples) -> Matrix:
         with suppress(IndexError):
             return self._unused_copy.pop()
-        return copy_of_rows(self._table, samples.first_rows, threads)
+        return copy_of_rows(self._table, samples.first_rows)
 
-    def in_full(self, samples: Samples, threads: int) -> Matrix:
+    def in_full(self, samples: Samples) -> Matrix:
         if self.columns is None:
-            return self.features(samples, threads)
+            return self.features(samples)
         return self.X[samples.first_rows]
 
-    def support_vectors(self, rows: Array, threads: int) -> Matrix:
-        return copy_of_rows(self.X, rows, threads)
+    def support_vectors(self, rows: Array) -> Matrix:
+        return copy_of_rows(self.X, rows)
 
 
 def takes_objects(kernel: AnyKernel | str) -> bool:

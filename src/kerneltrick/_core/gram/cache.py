@@ -41,17 +41,12 @@ class CachedGram(Gram):
         self.filled = self._clock = 0
 
     def _vacate(self, count: int) -> Array:
-        """Up to `count` slots: empty ones, and then those that have long been unused.
-
-        Plain LRU would drop every row just before its turn when the solver cycles through more
-        rows than fit.
-        """
+        """Up to `count` slots: empty ones, and then the least recently used."""
         capacity = len(self.store)
         empty = np.arange(self.filled, min(capacity, self.filled + count))
         stale = empty[:0]
         if len(empty) < count:
-            long_ago = self._clock - policy.STALE_CACHE_TURNS * capacity - count
-            stale = np.flatnonzero(self._last_use[: self.filled] < long_ago)
+            stale = np.flatnonzero(self._last_use[: self.filled] < self._clock)
             stale = stale[np.argsort(self._last_use[stale])[: count - len(empty)]]
             self.slot_of[self._owner[stale]] = -1
         self.filled += len(empty)
@@ -85,7 +80,7 @@ class CachedGram(Gram):
         """The slot of each source, or -1 where there is no room for it."""
         wanted = self._column[sources]
         slots = self.slot_of[wanted]
-        self._clock += len(sources)
+        self._clock += 1
         self._last_use[slots[slots >= 0]] = self._clock
         missing = np.unique(wanted[slots < 0])
         vacant = self._vacate(len(missing))

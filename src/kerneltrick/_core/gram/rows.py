@@ -101,16 +101,8 @@ def in_best_layout(X: Matrix, threads: int) -> Matrix:
     return sparse.csr_array((rows.values, rows.columns, starts), shape=X.shape)
 
 
-def copy_of_rows(X: Matrix, rows: Array, threads: int) -> Matrix:
-    if not isinstance(X, np.ndarray):
-        return X[rows]
-    if len(rows) * X.shape[1] < policy.PARALLEL_COPY_ENTRIES:
-        return X.take(rows, 0)
-    out = np.empty((len(rows), X.shape[1]))
-    cycles = policy.COPYING_CYCLES * out.size
-    # With its default mode, `take` would go through a buffer.
-    for_ranges(lambda a, b: X.take(rows[a:b], 0, out[a:b], "clip"), len(rows), cycles, threads)
-    return out
+def copy_of_rows(X: Matrix, rows: Array) -> Matrix:
+    return X.take(rows, axis=0) if isinstance(X, np.ndarray) else X[rows]
 
 
 def is_mostly_unused(width: int, nonzeros: int) -> bool:

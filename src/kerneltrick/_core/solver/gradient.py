@@ -26,13 +26,6 @@ class _StaleGroup(NamedTuple):
     coef: Array
 
 
-class _Recomputed(NamedTuple):
-    coef: Array
-    points: Array
-    results: Array
-    """The points' values, errors and magnitudes."""
-
-
 class Gradient:
     """`values` is Kβ and `error` bounds its rounding error, by *point*: position in `rows`.
 
@@ -64,7 +57,6 @@ class Gradient:
         self.working = working
         self.values, self.error = np.zeros(count), np.zeros(count)
         self._stale = [_StaleGroup(np.arange(count), np.zeros(count))]
-        self._recomputed: _Recomputed | None = None
         if working.dtype == FLOAT32:
             relative, absolute = working.rounding_error(self.rows)
             relative = np.broadcast_to(relative + CHUNK_ERROR, count)
@@ -184,27 +176,9 @@ class Gradient:
 
         Given `terms_per_piece`, sums are taken so many terms at a time, for a smaller bound.
         """
-        last = self._recomputed
-        if terms_per_piece is not None:
-            results = np.array(self._compensated_product(coef, points, terms_per_piece))
-        elif last is not None and _is_modest(coef - last.coef, coef):
-            place = np.full(len(self.rows), -1)
-            place[last.points] = np.arange(len(last.points))
-            is_known = place[points] >= 0
-            results = np.empty((3, len(points)))
-            known = last.results[:, place[points[is_known]]]
-            known += self._product(self.exact, coef - last.coef, points[is_known])
-            known[1] += FLOAT64_UNIT * abs(known[0])
-            results[:, is_known] = known
-            results[:, ~is_known] = self._product(self.exact, coef, points[~is_known])
+        if terms_per_piece is None:
+            values, error, magnitude = self._product(self.exact, coef, points)
         else:
-            results = np.array(self._product(self.exact, coef, points))
-        self.values[points], self.error[points], magnitude = results
-        self._recomputed = _Recomputed(coef, points, results)
+            values, error, magnitude = self._compensated_product(coef, points, terms_per_piece)
+        self.values[points], self.error[points] = values, error
         return float(magnitude.max(initial=0))
-
-
-def _is_modest(change: Array, coef: Array) -> bool:
-    """Whether to add a change to checked values. Errors add up along a chain of increments."""
-    is_cheaper = len(nonzeros(change)) < policy.INCREMENT_SHARE * len(nonzeros(coef))
-    return bool(is_cheaper and abs(change).sum() < policy.SMALL_CHANGE * abs(coef).sum())

@@ -67,5 +67,5 @@ class Assembly:
         intercepts[layout.functions], counts[layout.functions] = intercept, self._counts.written
         terms = Terms(offsets_of(counts), positions, self._coef.written)
         sizes = np.bincount(data.row_classes[support], minlength=data.class_count)
-        vectors = data.rows.support_vectors(support, data.threads)
+        vectors = data.rows.support_vectors(support)
         return Machine(kernel, vectors, support, sizes, terms, intercepts)

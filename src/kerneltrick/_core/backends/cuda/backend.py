@@ -32,7 +32,7 @@ class CudaBackend(Backend):
     def gram_builder(self, data: Dataset) -> GramBuilder:
         device, rows = devices.open_device(self.megabytes), data.rows
         if isinstance(rows, HostRows):
-            return DeviceBuilder(device, rows.in_full(data.samples, data.threads))
+            return DeviceBuilder(device, rows.in_full(data.samples))
         assert isinstance(rows, DeviceRows)
         return DeviceBuilder(device, rows.X)
 

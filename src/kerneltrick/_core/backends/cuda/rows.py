@@ -47,7 +47,7 @@ class DeviceRows(RemoteRows):
         pieces = (self._device.to_host(self.X[span, :]) for span in self._spans())
         return np.concatenate([row_keys(piece) for piece in pieces])
 
-    def describe(self, samples: Samples, threads: int) -> ColumnStatistics:
+    def describe(self, samples: Samples) -> ColumnStatistics:
         xp, weight = self._device.xp, samples.row_weight
         parts, totals = [], []
         for span in self._spans():

@@ -72,7 +72,7 @@ class ClusterRows(RemoteRows):
     def keys(self, threads: int) -> Array:
         return self.shards.by_row(row_keys)
 
-    def describe(self, samples: Samples, threads: int) -> ColumnStatistics:
+    def describe(self, samples: Samples) -> ColumnStatistics:
         return self.statistics(samples.row_weight)
 
     def statistics(self, weight: Array) -> ColumnStatistics:

@@ -32,7 +32,7 @@ class RoundPlanner:
         """A working set is solved until its violation has fallen to this share."""
         self.n_free = self._window = 0
         self._n_active = n_active
-        self._interacts = self._is_flat = False
+        self._is_flat = False
 
     def preferred(self, previous: Array) -> Array:
         """The variables to keep first, where they are free."""
@@ -60,10 +60,7 @@ class RoundPlanner:
             self.reduction = policy.REDUCTION**2
             self._window = policy.WINDOW * self._n_active // n_free
         elif n_free > policy.TOO_MANY_FREE:
-            keeps_some = self._interacts or self._violators_overlap
-            self.most_kept = policy.MOST_VIOLATORS if keeps_some else 0
-        elif self.is_ill_conditioned:
-            self.most_new = min(self.most_new, max(policy.FEWEST_NEWTON_VIOLATORS, n_free))
+            self.most_kept = policy.MOST_VIOLATORS if self._violators_overlap else 0
 
     @property
     def starts_with_newton(self) -> bool:
@@ -75,7 +72,6 @@ class RoundPlanner:
         `length` is the largest change of β, times K's diagonal, over the gradient's scale. A long
         one means directions of almost no curvature.
         """
-        self._interacts = steps > policy.INTERACTING_STEPS * size
         lacks_anchors = not self.most_kept or n_free < policy.ANCHORS / 2
         if steps < policy.OVERLAPPING_STEPS * size and lacks_anchors:
             self._violators_overlap = True

@@ -200,8 +200,7 @@ class WorkingSetDescent(Descent):
         gradient, shape = self.state.gradient, (len(rows), padded(len(rows)))
         size = math.prod(shape) * gradient.working.dtype.itemsize
         if size > len(self._block_memory):
-            headroom = 1 if size > policy.LARGE_BLOCK_BYTES else policy.BLOCK_HEADROOM
-            self._block_memory = aligned((headroom * size,), np.uint8)
+            self._block_memory = aligned((size,), np.uint8)
         K: Array = np.ndarray(shape, gradient.working.dtype, self._block_memory)
         gradient.working.square(rows, K, gradient.threads)
         gradient.kernel_values += len(rows) ** 2
