@@ -90,7 +90,7 @@ SHORTCUTS = {
     ),
     "a stored matrix for a callable": Shortcut({"FEW_CALLED_ROWS": 0}, ["a callable, 10 classes"]),
     "sparse tiles": Shortcut({"SPARSE_DENSITY": 0}, ["flags"]),
-    "counting in bytes": Shortcut({"MOST_COUNTED_ONES": 0}, ["flags"]),
+    "counting in bytes": Shortcut({"COUNTS_IN_BYTES": False}, ["flags"]),
     "packing the shorter side": Shortcut({"PACKING_WEIGHT": 0}, ["documents"]),
     "gathering sources": Shortcut({"GATHERING_TARGETS": inf}, ["700,000 rows"]),
     "a problem to each thread": Shortcut({"BALANCE": inf}, ["10 classes of 256 features"]),

@@ -98,7 +98,8 @@ def omissions(function, text):
     taken = signature.parameters.keys() - {"self"}
     if isinstance(function, type) and entries.pop("parameters", None):
         # A subclass may leave its base's parameters to the base, under `**parameters`.
-        taken -= {"parameters"}
+        base = next(base for base in function.__mro__[1:] if base in OBJECTS.values())
+        taken -= inspect.signature(base).parameters.keys() - entries.keys()
     for name in sorted(taken - entries.keys()):
         yield f"leaves out the parameter {name}"
     takes_any_keyword = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())

@@ -1,5 +1,6 @@
 """Fits on a real cluster of worker processes, on loopback."""
 
+import inspect
 import itertools
 import os
 import pickle
@@ -198,6 +199,18 @@ def test_searches(search, fits_a_worker, client, monkeypatch):
     model = on_cluster(plain, client).fit(lazy, y)
     assert_allclose(*(m.cv_results_["mean_test_score"] for m in (model, plain)), atol=5e-3)
     assert model.score(lazy, y) == pytest.approx(plain.score(frame, y), abs=0.02)
+
+
+@pytest.mark.parametrize("name", cluster_svm.__all__)
+def test_each_has_the_ordinary_parameters_and_methods_and_a_client(name, client):
+    ours, plain = getattr(cluster_svm, name), getattr(kerneltrick, name)
+    *parameters, last = inspect.signature(ours).parameters.values()
+    assert (parameters, last.name) == (list(inspect.signature(plain).parameters.values()), "client")
+    for method in "decision_function", "predict_proba", "score_samples", "score":
+        assert hasattr(ours, method) == hasattr(plain, method)
+    assert repr(clone(ours(tol=0.5, client="somewhere"))) == f"{name}(client='somewhere', tol=0.5)"
+    with pytest.raises(ValueError, match=f"'client' parameter of {name}"):
+        ours(client=8786).fit(*blobs())
 
 
 def test_a_fitted_model_needs_no_dask(client, tmp_path):

@@ -1,10 +1,14 @@
 """Pickles name only public classes, and those of 0.1.0 can be upgraded."""
 
+import bz2
 import copy
+import gzip
 import io
 import json
+import lzma
 import pickle
 import sys
+import zlib
 from pathlib import Path
 
 import joblib
@@ -34,8 +38,8 @@ def expectations(name):
 def upgraded(name):
     new = io.BytesIO()
     upgrade_pickle(FIXTURES / name, new)
-    assert_only_public_names(new.getvalue())
-    return pickle.loads(new.getvalue())
+    assert_only_public_names(pickle.dumps(models := joblib.load(io.BytesIO(new.getvalue()))))
+    return models
 
 
 def assert_only_public_names(content):
@@ -132,6 +136,50 @@ def test_upgrading_in_place_keeps_every_object_and_can_be_repeated(tmp_path):
     assert "kerneltrick.estimators.classifiers" not in sys.modules
 
 
+@pytest.mark.parametrize("library", [gzip, bz2, lzma, zlib])
+def test_a_compressed_file_keeps_its_compression_and_every_object(library, tmp_path):
+    path, models = tmp_path / "models", (FIXTURES / "1-pipelines.pickle").read_bytes()
+    path.write_bytes(library.compress(models + pickle.dumps(1)) + library.compress(pickle.dumps(2)))
+    upgrade_pickle(path, path)
+    file = io.BytesIO(library.decompress(path.read_bytes()))
+    assert_predicts_as_recorded(pickle.load(file))
+    assert [pickle.load(file), pickle.load(file), file.read()] == [1, 2, b""]
+
+
+class Nesting:
+    """It holds its contents as a pickle within the pickle."""
+
+    def __getstate__(self):
+        return vars(self).get("pickled") or pickle.dumps(self.contents)
+
+    def __setstate__(self, state):
+        self.contents = pickle.loads(state)
+
+
+def test_models_in_a_nested_pickle_are_upgraded():
+    old, new = Nesting(), io.BytesIO()
+    old.pickled = (FIXTURES / "1-pipelines.pickle").read_bytes()
+    upgrade_pickle(io.BytesIO(pickle.dumps(old)), new)
+    assert_predicts_as_recorded(pickle.loads(new.getvalue()).contents)
+
+
+class PicklingItself(SVC):
+    def __getstate__(self):
+        return self.__dict__.copy()
+
+    def __setstate__(self, state):
+        self.__dict__.update(state)
+
+
+def test_a_subclass_may_pickle_in_its_own_way():
+    X, y = blobs(k=3)
+    model = PicklingItself(warm_start=True).fit(X, y)
+    assert_only_public_names(pickle.dumps(model))
+    for again in pickle.loads(pickle.dumps(model)), copy.deepcopy(model):
+        assert_array_equal(again.decision_function(X), model.decision_function(X))
+        assert_exact(again.fit(X, y), X, y)
+
+
 def test_a_failed_upgrade_names_its_cause_and_loses_nothing(tmp_path):
     path, whole = tmp_path / "models.pickle", (FIXTURES / "1-pipelines.pickle").read_bytes()
     for content, cause in (
@@ -140,6 +188,7 @@ def test_a_failed_upgrade_names_its_cause_and_loses_nothing(tmp_path):
         ((FIXTURES / "1-pipelines.joblib").read_bytes()[:-99], "not a whole pickle"),
         ((FIXTURES / "1-table.ktm").read_bytes(), "model file, which needs no upgrade"),
         (whole.replace(b"users_code", b"lost__code"), "cannot be found.*lost__code"),
+        (b"ckerneltrick.plot.lift\nLiftDisplay\n.", "plot.lift; only models"),
         (whole.replace(b"Cauchy", b"Absent"), "cannot be found.*Absent"),
     ):
         path.write_bytes(content)
@@ -153,7 +202,7 @@ def test_a_failed_upgrade_names_its_cause_and_loses_nothing(tmp_path):
 def test_a_pickle_names_only_public_classes_and_keeps_every_attribute(estimator, form):
     X, y = task(estimator, k=3, sep=3)
     model = estimator(kernel=2 * kernels.Gaussian().on([0]) + kernels.Matern()).fit(form(X), y)
-    model.note = "a user's own"
+    model.note, model.offset_ = "a user's own", np.array([0.25])
     assert_only_public_names(pickle.dumps(make_pipeline(StandardScaler(), model)))
     for again in pickle.loads(pickle.dumps(model)), copy.deepcopy(model):
         assert vars(again).keys() == vars(model).keys()
@@ -169,7 +218,7 @@ def test_a_pickle_holds_the_record_of_the_model_file(tmp_path):
     model = SVC(probability=True).fit(*blobs(k=3))
     kerneltrick.save(model, tmp_path / "model.ktm")
     in_file = container.decoded(*container.read_parts(tmp_path / "model.ktm"))
-    in_pickle = model.__getstate__()["fitted_record"]
+    in_pickle = model.__getstate__()["_state"]
     assert in_pickle.pop("version") == container.VERSION
     assert in_pickle.pop("warm_start")
     np.testing.assert_equal(in_pickle, {name: in_file[name] for name in in_pickle})
@@ -188,6 +237,6 @@ def test_searches_and_memory_maps(tmp_path):
 
 def test_a_pickle_from_a_later_format_is_refused():
     state = SVC().fit(*blobs()).__getstate__()
-    state["fitted_record"]["version"] += 1
+    state["_state"]["version"] += 1
     with pytest.raises(ValueError, match=r"newer than the 2 .* Upgrade kerneltrick"):
         SVC().__setstate__(state)

@@ -153,5 +153,5 @@ def test_and_searches_and_probabilities(numpy_device):
 
 
 def test_an_unknown_device_is_named():
-    with pytest.raises(ValueError, match=r"one of \['cpu', 'cuda'\], not 'numpy'"):
+    with pytest.raises(ValueError, match=r"'device' parameter of SVC .*'cuda'.* Got 'numpy'"):
         SVC(device="numpy").fit(*blobs())

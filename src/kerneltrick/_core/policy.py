@@ -1,7 +1,9 @@
 """Every threshold that steers a fit or a prediction, and the choices that are made with them.
 
-Nothing here decides whether a result is right: the float64 check in `solver/certificate.py` does,
-from the bounds in `gram/rounding.py`. A poor value here costs only time or memory.
+Nothing here decides whether a result is right: a float64 check does, from the bounds in
+`gram/rounding.py`. A poor value costs time or memory, or at worst a fit that says it has stalled.
+Limits of a representation, and allowances for rounding, stand beside the code that has them.
+Letters such as p and β are those of `solver/__init__.py`.
 
 The functions are pure: they see sizes and costs, never data. A *cost* is the processor cycles that
 one kernel value takes, as `Gram.cost` estimates it. `python -m benchmarks.ablation` measures each
@@ -38,8 +40,8 @@ FEW_VARIABLES = 200
 """So is one with this few variables, as a round would compute all of its block anyway."""
 BLOCK_HANDLING_COST = 6.0
 """What solving adds to the cost of each value of such a block."""
-MOST_SMO_VARIABLES = 2**15
-"""SMO writes a variable's index into the last bits of a float32, which has no more to spare."""
+MOST_CACHED_ROW_VARIABLES = 2**15
+"""Beyond this, SMO cannot run on all variables at once."""
 LONG_KERNEL_ROW = 6000
 """From this length, a row and its gradient no longer stay in the fastest caches."""
 KEPT_SHORT_ROW_COST, KEPT_LONG_ROW_COST = 2.5, 6
@@ -75,7 +77,7 @@ def choose_method(
     is_in_spatial_order: bool = False,
 ) -> Method:
     """`CACHED_ROWS` or `WORKING_SETS`, for a problem with so many variables on so many rows."""
-    can_cache_rows = variables == rows <= MOST_SMO_VARIABLES and not is_remote
+    can_cache_rows = variables == rows <= MOST_CACHED_ROW_VARIABLES and not is_remote
     if not can_cache_rows or is_in_spatial_order or suits_one_round(rows, cost):
         return Method.WORKING_SETS
     if has_cheap_products and rows > LINEAR_ROWS and cost < LINEAR_COST:
@@ -201,7 +203,7 @@ FIRST_TURN_STEPS, FIRST_TURN_EXTRA = 2, 100
 FEWEST_TURNS = 3
 """No turn takes more than this fraction of a call, so that Newton's method gets its chances."""
 TOKEN_TURN = 4
-"""The steps that it gets on a problem that is known to be ill-conditioned: enough to free a few."""
+"""SMO's first steps on a problem that is known to be ill-conditioned: enough to free a few."""
 NEWTON_EFFORT = 4
 """Newton's method may spend so many times what SMO has."""
 MOST_FACTORED = 1200
@@ -212,9 +214,9 @@ NEWTON_STEP_OVERHEAD, NEWTON_ENTRY_PASSES = 2000, 4
 """Multiplications for each step, and passes over the block's variables to find one that joins."""
 NEWTON_FREE = 600
 """With more free variables, Newton's method beats SMO only on the flattest problems."""
-ILL_CONDITIONED_STEPS, FLAT_LENGTH, FLAT_LENGTH_GROWTH = 4, 400, 2.4
-"""A problem is ill-conditioned if so many steps per variable add up to a move of this length. The
-length that is needed grows with the square of the free variables."""
+ILL_CONDITIONED_STEPS, FLAT_STRIDE, FLAT_STRIDE_GROWTH = 4, 400, 2.4
+"""A problem is ill-conditioned if so many steps per variable add up to a stride this long. The
+stride that is needed grows with the square of the free variables."""
 POLISHED_FREE = 64
 """A small problem with no more free variables is solved to rounding level, which then is cheap."""
 POLISHING_OVERHEAD, POLISHING_PASSES = 2e4, 24
@@ -273,8 +275,8 @@ DENSITY_SAMPLE = 2**21
 """The entries of a large array from which its density is judged."""
 WIDE_SPARSE_COLUMNS = 2**16
 """A sparse matrix with more columns than this, and than entries, drops its empty ones."""
-MOST_COUNTED_ONES = 255
-"""Inner products of sparse zeros and ones are counted in a byte."""
+COUNTS_IN_BYTES = True
+"""Whether inner products of sparse zeros and ones are counted in bytes, where they fit."""
 DENSE_ENTRY_COST, BINARY_ENTRY_COST, WIDE_SPARSE_ENTRY_COST, FORMULA_COST = 0.5, 0.2, 1, 8
 """Cycles per vector register of values: for each entry of a row, and for the kernel's formula."""
 WRITING_COST, MIRRORED_WRITING_COST, TERM_COST, PACKING_SOURCES = 0.5, 1, 0.25, 16

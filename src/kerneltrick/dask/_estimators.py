@@ -1,208 +1,219 @@
-"""The five estimators and the two searches, each with a `client`."""
+"""The five estimators and the two searches, each with a `client`.
 
-import copy
-import functools
-from collections.abc import Callable
-from typing import Self, SupportsIndex, TypeVar
+scikit-learn reads parameters from a constructor's signature, so each is written out.
+"""
 
-import dask
-import numpy as np
 from distributed import Client
-from scipy import sparse
-from sklearn.base import clone
-from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from kerneltrick import svm
-from kerneltrick._core.backends.base import Backend
-from kerneltrick._core.backends.dask.backend import ClusterBackend
-from kerneltrick._core.backends.dask.rows import ClusterRows
 from kerneltrick._core.gram.function import AnyKernel
-from kerneltrick._core.runtime.arrays import Data, Matrix, is_sparse
-from kerneltrick._core.runtime.public import public
+from kerneltrick._core.runtime.files import PathLike
 from kerneltrick._core.runtime.records import Record
-from kerneltrick.dask._prediction import lazily
-from kerneltrick.kernels import Kernel
+from kerneltrick.dask._base import (
+    ClassifierOnCluster,
+    DetectorOnCluster,
+    ScoredOnCluster,
+    standing_for,
+)
 from kerneltrick.svm import _inputs as inputs
-from kerneltrick.svm._model import Model, final_estimator
-from kerneltrick.svm._registry import as_plain, plain_class, stored_as
-
-Class = TypeVar("Class", bound=type[Model])
-
-_DOC = """`kerneltrick.{name}` on a Dask cluster. X and y may be Dask collections, or in memory.
-
-    Predictions for a Dask collection are a lazy Dask array. Once fitted, it is saved, pickled and
-    copied as a `kerneltrick.{name}`.
-
-    Parameters
-    ----------
-    client : distributed.Client or str, optional
-        A client, or a scheduler's address. By default the current client.
-    **parameters
-        Those of `kerneltrick.{name}`.
-    """
-_METHOD_DOC = """As the ordinary estimator's `{name}`, but by the workers for a Dask collection.
-
-        Parameters
-        ----------
-        X : Dask array, Dask data frame, or rows in memory
-            Of shape (n, features).
-
-        Returns
-        -------
-        Dask array or ndarray
-            Lazy if X is.
-        """
+from kerneltrick.svm._classifiers import ClassWeight
+from kerneltrick.svm._search.estimators import Splitting, Values
+from kerneltrick.svm._search.paths import Scorer
 
 
-def _checked_partition(kind: type[Model], kernel: AnyKernel | str, X: Data) -> Matrix:
-    """As arrays, so that any rows can be cut out and stacked."""
-    X = inputs.as_rows(kind(), X, kernel, reset=True, threads=1)
-    if is_sparse(X):
-        return sparse.csr_array(X)
-    is_numeric = isinstance(kernel, str | Kernel) and X.dtype != object
-    X = np.ascontiguousarray(X, float if is_numeric else None)
-    if X.ndim != 2:
-        raise ValueError("On a cluster, a callable kernel needs X of shape (rows, features).")
-    return X
+@standing_for(svm.SVC)
+class SVC(ClassifierOnCluster, svm.SVC):
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: AnyKernel | str = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        probability: bool | str = False,
+        class_weight: ClassWeight = None,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: inputs.RandomState = None,
+        shrinking: bool = True,
+        cache_size: float | None = None,
+        verbose: bool = False,
+        max_iter: int = -1,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        checkpoint: PathLike | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+        client: Client | str | None = None,
+    ) -> None:
+        self._store_parameters(locals())
 
 
-def _by_the_workers(name: str) -> Callable[["OnCluster", Data], Data]:
-    """A method of prediction, which a model has if its ordinary class gives it one."""
-
-    def method(self: "OnCluster", X: Data) -> Data:
-        if not (dask.is_dask_collection(X) or isinstance(X, ClusterRows)):
-            return getattr(super(OnCluster, self), name)(X)
-        check_is_fitted(self)
-        model = as_plain(final_estimator(self))
-        if isinstance(X, ClusterRows):
-            return X.mapped(getattr(model, name))
-        return lazily(model.set_params(n_jobs=1), name, X)  # Dask runs a task on each thread.
-
-    method.__name__, method.__doc__ = name, _METHOD_DOC.format(name=name)
-    return available_if(lambda self: hasattr(super(OnCluster, self), name))(method)
-
-
-class OnCluster(Model):
-    """It comes before an ordinary estimator or search among a class's bases."""
-
-    def __init__(self, *, client: Client | str | None = None, **parameters: object) -> None:
-        super().__init__(**parameters)
-        self.client = client
-
-    def get_params(self, deep: bool = True) -> Record:
-        """The parameters of the ordinary estimator, and `client`.
-
-        Parameters
-        ----------
-        deep : bool, default=True
-            Whether to include the kernel's own.
-
-        Returns
-        -------
-        dict
-        """
-        return {**as_plain(self).get_params(deep), "client": self.client}
-
-    def _training_backend(self) -> Backend:
-        if not isinstance(self.client, Client | str | None):
-            raise ValueError(
-                "The 'client' parameter must be a distributed.Client, a scheduler's address or "
-                f"None, not {self.client!r}."
-            )
-        if self.kernel == "precomputed" or self.device != "cpu":
-            raise ValueError(
-                "A cluster takes neither kernel='precomputed' nor a device other than 'cpu'. Use "
-                f"kerneltrick.{type(self).__name__} for those."
-            )
-        check = functools.partial(_checked_partition, plain_class(type(self)), self.kernel)
-        return ClusterBackend(self.client, check)
-
-    predict = _by_the_workers("predict")
-    decision_function = _by_the_workers("decision_function")
-    predict_proba = _by_the_workers("predict_proba")
-    predict_log_proba = _by_the_workers("predict_log_proba")
-    score_samples = _by_the_workers("score_samples")
-
-    def __repr__(self) -> str:
-        text = repr(as_plain(self))
-        if self.client is None:
-            return text
-        comma = "" if text.endswith("()") else ", "
-        return f"{text[:-1]}{comma}client={self.client!r})"
-
-    def __sklearn_clone__(self) -> Self:
-        other = object.__new__(type(self))
-        other.__dict__.update(vars(clone(as_plain(self))), client=self.client)
-        return other
-
-    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
-        if self.__sklearn_is_fitted__():
-            return copy.copy, (as_plain(self),)
-        address = self.client.scheduler.address if isinstance(self.client, Client) else self.client
-        return object.__new__, (type(self),), {**vars(self), "client": address}
+@standing_for(svm.NuSVC)
+class NuSVC(ClassifierOnCluster, svm.NuSVC):
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: AnyKernel | str = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        probability: bool | str = False,
+        class_weight: ClassWeight = None,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: inputs.RandomState = None,
+        shrinking: bool = True,
+        cache_size: float | None = None,
+        verbose: bool = False,
+        max_iter: int = -1,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        checkpoint: PathLike | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+        client: Client | str | None = None,
+    ) -> None:
+        self._store_parameters(locals())
 
 
-class ScoredOnCluster(OnCluster):
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """As the ordinary estimator's `score`, but by the workers for Dask collections.
-
-        Parameters
-        ----------
-        X, y : Dask collections, or in memory
-            Rows, and their true labels or targets.
-        sample_weight : Dask collection or array-like of shape (n,), optional
-            Of each row in the score.
-
-        Returns
-        -------
-        float
-        """
-        if not any(map(dask.is_dask_collection, (X, y, sample_weight))):
-            return super().score(X, y, sample_weight)
-        check_is_fitted(self)
-        with self._training_backend().placed(X, (y, sample_weight)) as (rows, labels):
-            return super().score(rows, *labels)
-
-
-def _standing_for(plain: type[Model]) -> Callable[[Class], Class]:
-    def declare(cls: Class) -> Class:
-        cls.__doc__ = _DOC.format(name=plain.__name__)
-        return public("kerneltrick.dask")(stored_as(plain)(cls))
-
-    return declare
-
-
-@_standing_for(svm.SVC)
-class SVC(ScoredOnCluster, svm.SVC):
-    pass
-
-
-@_standing_for(svm.NuSVC)
-class NuSVC(ScoredOnCluster, svm.NuSVC):
-    pass
-
-
-@_standing_for(svm.SVR)
+@standing_for(svm.SVR)
 class SVR(ScoredOnCluster, svm.SVR):
-    pass
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        kernel: AnyKernel | str = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float | None = None,
+        verbose: bool = False,
+        max_iter: int = -1,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        checkpoint: PathLike | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+        client: Client | str | None = None,
+    ) -> None:
+        self._store_parameters(locals())
 
 
-@_standing_for(svm.NuSVR)
+@standing_for(svm.NuSVR)
 class NuSVR(ScoredOnCluster, svm.NuSVR):
-    pass
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        C: float = 1.0,
+        kernel: AnyKernel | str = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float | None = None,
+        verbose: bool = False,
+        max_iter: int = -1,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        checkpoint: PathLike | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+        client: Client | str | None = None,
+    ) -> None:
+        self._store_parameters(locals())
 
 
-@_standing_for(svm.OneClassSVM)
-class OneClassSVM(OnCluster, svm.OneClassSVM):
-    pass
+@standing_for(svm.OneClassSVM)
+class OneClassSVM(DetectorOnCluster, svm.OneClassSVM):
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: AnyKernel | str = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float | None = None,
+        verbose: bool = False,
+        max_iter: int = -1,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        checkpoint: PathLike | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+        client: Client | str | None = None,
+    ) -> None:
+        self._store_parameters(locals())
 
 
-@_standing_for(svm.SVCCV)
-class SVCCV(ScoredOnCluster, svm.SVCCV):
+@standing_for(svm.SVCCV)
+class SVCCV(ClassifierOnCluster, svm.SVCCV):
     _estimator = SVC
 
+    def __init__(
+        self,
+        *,
+        Cs: Values = None,
+        gammas: Values = None,
+        probability: bool = False,
+        class_weight: ClassWeight = None,
+        random_state: inputs.RandomState = None,
+        param_grid: Record | None = None,
+        cv: Splitting = 5,
+        scoring: str | Scorer | None = None,
+        kernel: AnyKernel | str = "rbf",
+        degree: int = 3,
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        cache_size: float | None = None,
+        max_iter: int = -1,
+        time_limit: float | None = None,
+        verbose: bool = False,
+        checkpoint: PathLike | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+        client: Client | str | None = None,
+    ) -> None:
+        self._store_parameters(locals())
 
-@_standing_for(svm.SVRCV)
+
+@standing_for(svm.SVRCV)
 class SVRCV(ScoredOnCluster, svm.SVRCV):
     _estimator = SVR
+
+    def __init__(
+        self,
+        *,
+        Cs: Values = None,
+        gammas: Values = None,
+        epsilons: Values = None,
+        random_state: inputs.RandomState = None,
+        param_grid: Record | None = None,
+        cv: Splitting = 5,
+        scoring: str | Scorer | None = None,
+        kernel: AnyKernel | str = "rbf",
+        degree: int = 3,
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        cache_size: float | None = None,
+        max_iter: int = -1,
+        time_limit: float | None = None,
+        verbose: bool = False,
+        checkpoint: PathLike | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+        client: Client | str | None = None,
+    ) -> None:
+        self._store_parameters(locals())

@@ -1,25 +1,31 @@
 """Migrating the pickles of 0.1.0, which named its private modules and classes.
 
-They are loaded against temporary stand-ins for those modules. Each model's attributes are then
-turned into a record of format version 1, and read as a model file's would be.
+They are loaded against temporary stand-ins for those modules. Each model's private attributes are
+then turned into a record of format version 1, and read as a model file's would be.
 """
 
+import bz2
+import gc
+import gzip
 import io
+import lzma
 import pickle
 import sys
 import threading
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from types import ModuleType, NotImplementedType
-from typing import Self
+from types import ModuleType
+from typing import NamedTuple, NoReturn, Self
 
 import joblib
 
 from kerneltrick._core.formats.container import MAGIC
 from kerneltrick._core.runtime.files import File, reading, replacing
 from kerneltrick._core.runtime.records import Record
-from kerneltrick.svm._model import Model, restore, unfitted_vars
+from kerneltrick.svm._base import BaseSVM, adopt
+from kerneltrick.svm._state import FittedState
 from kerneltrick.tables._model import TableModel, table_from
 
 _PUBLIC_HOMES = {
@@ -51,12 +57,14 @@ _PRIVATE_MODULES = (
     "tables.schema",
 )
 _NAMED_TUPLES = "Terms", "Tolerance"
-_PRIVATE_ATTRIBUTES = "_fitted_machine", "_fit", "_sparse_type", "_squared_norm"
 _standing_in = threading.Lock()
 
 
 class _Fields:
     """Stands in for a private class, and keeps an instance's attributes."""
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a part of a model is kept outside it")
 
 
 class _Items(tuple[object, ...]):
@@ -89,19 +97,21 @@ def _old_modules() -> Iterator[None]:
                 del sys.modules[name]
 
 
-def _estimator_record(old: Record) -> Record:
-    machine = dict(vars(old["_fitted_machine"]))
+def _upgrade_estimator(model: BaseSVM) -> None:
+    old = model.__dict__
+    machine = dict(vars(old.pop("_fitted_machine")))
     machine["offsets"], machine["positions"], machine["coef"] = machine["terms"]
     if machine["calibration"] is not None:
         machine["calibration"] = vars(machine["calibration"])
-    return {
-        "attributes": old,
-        "report": vars(old["solve_report_"]) if "solve_report_" in old else None,
-        "squared_norm": old.get("_squared_norm"),
-        "sparse_type": old["_sparse_type"].__name__,
+    record = {
+        "squared_norm": old.pop("_squared_norm", None),
+        "sparse_type": old.pop("_sparse_type").__name__,
         "machine": machine,
-        "warm_start": vars(old["_fit"].memory) if "_fit" in old else None,
+        "warm_start": vars(old.pop("_fit").memory) if "_fit" in old else None,
     }
+    old.pop("support_vectors_", None)  # It was read-only, and is now a copy made on demand.
+    attributes = {name: value for name, value in old.items() if name.endswith("_")}
+    adopt(model, FittedState.from_record(record), attributes)
 
 
 def _public_fields(instance: _Fields) -> Record:
@@ -120,31 +130,56 @@ def _table_record(old: Record) -> Record:
     }
 
 
-def _upgrade(model: object) -> None:
-    """In place, if it is a fitted model of 0.1.0."""
-    if isinstance(model, Model) and "_fitted_machine" in vars(model):
-        record = _estimator_record(model.__dict__)
-        rest = unfitted_vars(model).items()
-        model.__dict__ = {name: value for name, value in rest if name not in _PRIVATE_ATTRIBUTES}
-        restore(model, record)
-    elif isinstance(model, TableModel) and isinstance(vars(model)["schema"], _Fields):
-        vars(model).update(vars(table_from(_table_record(vars(model)), model.estimator)))
+def _upgrade_loaded_models() -> None:
+    """In place. The garbage collector knows them all, however an object holds or pickles them."""
+    for each in gc.get_objects():
+        if issubclass(type(each), BaseSVM) and "_fitted_machine" in vars(each):
+            _upgrade_estimator(each)
+        elif issubclass(type(each), TableModel) and isinstance(vars(each).get("schema"), _Fields):
+            vars(each).update(vars(table_from(_table_record(vars(each)), each.estimator)))
 
 
-class _UpgradingPickler(pickle.Pickler):
-    """Pickling visits every object, however deep in a pipeline it is."""
+def _inflated(content: bytes) -> bytes:
+    """`zlib.decompress` would ignore all but the first of several streams."""
+    pieces = []
+    while content:
+        inflater = zlib.decompressobj()
+        pieces.append(inflater.decompress(content))
+        content = inflater.unused_data
+    return b"".join(pieces)
 
-    def reducer_override(self, value: object) -> NotImplementedType:
-        _upgrade(value)
-        return NotImplemented
+
+class _Compression(NamedTuple):
+    decompress: Callable[[bytes], bytes] = bytes
+    compress: Callable[[bytes], bytes] = bytes
 
 
-def _objects_in(file: "io.BufferedReader[io.BytesIO]") -> list[object]:
+_COMPRESSIONS = {
+    b"\x1f\x8b": _Compression(gzip.decompress, gzip.compress),
+    b"BZh": _Compression(bz2.decompress, bz2.compress),
+    b"\xfd7zXZ": _Compression(lzma.decompress, lzma.compress),
+    b"\x5d\x00": _Compression(lzma.decompress, lzma.compress),
+    b"\x78": _Compression(_inflated, zlib.compress),
+}
+"""By a file's first bytes. joblib could undo these, but would lose all objects after the first."""
+
+
+def _objects_in(content: bytes) -> list[object]:
     """All that were dumped there, one after another."""
+    file = io.BufferedReader(io.BytesIO(content))  # joblib rewinds a file that cannot `peek`.
     objects = [joblib.load(file)]
     while file.peek(1):
         objects.append(joblib.load(file))
     return objects
+
+
+def _cause(error: Exception) -> str:
+    """Of a failure to load."""
+    if isinstance(error, ModuleNotFoundError) and str(error.name).startswith("kerneltrick."):
+        return f"holds something from {error.name}; only models and kernels can be upgraded"
+    if isinstance(error, ImportError) or type(error) is AttributeError:
+        return f"needs code that cannot be found ({error}). Install or define it first"
+    return f"is not a whole pickle or joblib file, or its own code failed: {error!r}"
 
 
 def upgrade_pickle(old: File, new: File) -> None:
@@ -159,8 +194,8 @@ def upgrade_pickle(old: File, new: File) -> None:
     old : str, path or binary stream
         What `pickle.dump` or `joblib.dump` wrote, compressed or not.
     new : str, path or binary stream
-        It gets an uncompressed pickle, which both `pickle.load` and `joblib.load` read. It may be
-        the same path as `old`, which is then replaced only once the new file is whole.
+        It gets a pickle with the same compression, which loads in the same way. It may be the same
+        path as `old`, which is then replaced only once the new file is whole.
 
     Raises
     ------
@@ -172,19 +207,20 @@ def upgrade_pickle(old: File, new: File) -> None:
     kerneltrick.load : Model files of every version need no upgrade.
     """
     with reading(old) as file:
-        content = io.BufferedReader(io.BytesIO(file.read()))
-    if content.peek(len(MAGIC)).startswith(MAGIC):
+        content = file.read()
+    if content.startswith(MAGIC):
         raise ValueError(f"{old} is a model file, which needs no upgrade. Use kerneltrick.load.")
+    matches = (kind for prefix, kind in _COMPRESSIONS.items() if content.startswith(prefix))
+    compression = next(matches, _Compression())
     try:
         with _old_modules():
-            objects = _objects_in(content)
-    except (ImportError, AttributeError) as error:
-        raise ValueError(
-            f"{old} needs code that cannot be found: {error}. Install or define it, as you would "
-            "to load the pickle."
-        ) from error
+            objects = _objects_in(compression.decompress(content))
+            _upgrade_loaded_models()
     except Exception as error:  # Damaged bytes can make an unpickler raise anything.
-        raise ValueError(f"{old} is not a whole pickle or joblib file ({error!r}).") from error
+        raise ValueError(f"{old} {_cause(error)}.") from error
+    try:
+        upgraded = b"".join(map(pickle.dumps, objects))
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise ValueError(f"{old} holds something that cannot be pickled again: {error}.") from error
     with replacing(new) as file:
-        for each in objects:
-            _UpgradingPickler(file).dump(each)
+        file.write(compression.compress(upgraded))

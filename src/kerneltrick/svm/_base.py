@@ -21,9 +21,9 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted
 
-from kerneltrick._core.backends.devices import backend_for
 from kerneltrick._core.data.dataset import Dataset
 from kerneltrick._core.data.rows import RemoteRows, TrainingRows, host_rows
+from kerneltrick._core.formats.pickles import check_version, versioned
 from kerneltrick._core.gram.function import AnyKernel
 from kerneltrick._core.model.expansions.linear import primal_weights
 from kerneltrick._core.model.machine import Machine
@@ -42,7 +42,7 @@ from kerneltrick.svm import _diagnosis as diagnosis
 from kerneltrick.svm import _inputs as inputs
 from kerneltrick.svm._checkpoint import Checkpoint
 from kerneltrick.svm._kernel_parameters import check_kernel_parameters, resolved_kernel
-from kerneltrick.svm._model import Model, recorded_attributes, unfitted_vars
+from kerneltrick.svm._model import Model, recorded_attributes
 from kerneltrick.svm._registry import plain_class
 from kerneltrick.svm._report import SolveReport, report_of
 from kerneltrick.svm._state import FittedState, SparseType
@@ -70,19 +70,6 @@ class BaseSVM(Model):
         "fit_status_",
         "pair_nu_",
     )
-    _RESTORED = (
-        "_state",
-        "solve_report_",
-        "kernel_",
-        "support_",
-        "support_vectors_",
-        "n_support_",
-        "dual_coef_",
-        "intercept_",
-        "probA_",
-        "probB_",
-        "offset_",
-    )
     _parameter_constraints: ClassVar[Record] = {
         "kernel": [StrOptions({"linear", "poly", "rbf", "sigmoid", "precomputed"}), callable],
         "degree": [Interval(Integral, 0, None, closed="left")],
@@ -96,7 +83,7 @@ class BaseSVM(Model):
         "time_limit": TIME_LIMIT_RANGE,
         "warm_start": ["boolean"],
         "checkpoint": PATH_TYPES,
-        "device": [str],
+        "device": [str],  # Its backend checks which.
         "n_jobs": [
             Interval(Integral, 1, None, closed="left"),
             Interval(Integral, None, -1, closed="right"),
@@ -116,13 +103,29 @@ class BaseSVM(Model):
     checkpoint: PathLike | None
     n_jobs: int | None
 
-    _state: FittedState
+    _state: FittedState | Record
+    """It comes out of a pickle as its record. `state_of` reads either."""
     solve_report_: SolveReport
     kernel_: AnyKernel
     support_: Array
     n_support_: Array
     dual_coef_: Matrix
     intercept_: Array
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_state" in vars(self)
+
+    def __getstate__(self) -> Record:
+        state = super().__getstate__()
+        state.pop("support_vectors_", None)  # It is a copy, made on demand.
+        if self.__sklearn_is_fitted__():
+            state["_state"] = versioned(state_of(self).record())
+        return state
+
+    def __setstate__(self, state: Record) -> None:
+        super().__setstate__(state)
+        if self.__sklearn_is_fitted__():
+            state_of(self)  # So that a newer format is refused at once.
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -179,7 +182,7 @@ class BaseSVM(Model):
             if checkpoint.saved:
                 start = WarmStart.from_record(checkpoint.saved)
             elif self.warm_start and self.__sklearn_is_fitted__():
-                start = self._state.warm_start
+                start = state_of(self).warm_start
             with checkpoint.keeping(recorder.snapshot_record):
                 fit = train(spec, given.data, backend, start, recorder=recorder)
         # Nothing has changed until now, so a failure or Ctrl-C leaves the last model whole.
@@ -216,7 +219,7 @@ class BaseSVM(Model):
     def _rest_of_record(self) -> Record:
         report = vars(self).get("solve_report_")
         fields = None if report is None else dataclasses.asdict(report)
-        return {"report": fields, **self._state.record()}
+        return {"report": fields, **state_of(self).record()}
 
     def _restore(self, record: Record) -> None:
         attributes = recorded_attributes(self, record["attributes"])
@@ -254,7 +257,7 @@ class BaseSVM(Model):
 
     def _predicting(self, X: Data) -> tuple[Machine, Data, int]:
         """The machine on this estimator's device, X checked against it, and the threads to use."""
-        backend = backend_for(self.device, self.cache_size)
+        backend = self._device_backend()
         machine = backend.evaluating(state_of(self).machine)
         kernel = machine.kernel
         if (on_device := backend.rows_to_predict(X, kernel)) is not None:
@@ -290,11 +293,15 @@ def public_sign(machine: Machine) -> int:
 def state_of(estimator: BaseSVM) -> FittedState:
     if not estimator.__sklearn_is_fitted__():
         check_is_fitted(estimator)
-    return estimator._state
+    state = estimator._state
+    if not isinstance(state, FittedState):
+        check_version(state)
+        state = estimator._state = FittedState.from_record(state)
+    return state
 
 
 def adopt(estimator: BaseSVM, state: FittedState, attributes: Record) -> None:
-    """Make an unfitted estimator a fitted one, with these attributes and the machine's own."""
+    """Make an estimator a fitted one, with these attributes and the machine's own."""
     estimator._adopt(state, attributes)
 
 
@@ -320,9 +327,12 @@ class TrainingInput(NamedTuple):
         return self.attributes.get("feature_names_in_")
 
 
-def _unfitted_copy(estimator: Estimator) -> Estimator:
+def _copy_to_refit(estimator: Estimator) -> Estimator:
+    """Without the fitted attributes that a new fit may not replace."""
     other = object.__new__(type(estimator))
-    other.__dict__ = unfitted_vars(estimator)
+    other.__dict__.update(vars(estimator))
+    for name in (*_INPUT_ATTRIBUTES, "support_vectors_"):
+        other.__dict__.pop(name, None)
     return other
 
 
@@ -332,7 +342,7 @@ def prepare(
     """Check the input that a backend has `placed`, and find its samples."""
     threads = thread_count(estimator.n_jobs)
     example = X.first_row if isinstance(X, RemoteRows) else X
-    scratch = _unfitted_copy(estimator)  # scikit-learn's checks record what they see on it.
+    scratch = _copy_to_refit(estimator)  # scikit-learn's checks record what they see on it.
     checked = inputs.as_rows(scratch, example, estimator.kernel, reset=True, threads=threads)
     rows: TrainingRows
     rows = X if isinstance(X, RemoteRows) else host_rows(checked, estimator.kernel, threads)
@@ -380,6 +390,6 @@ def specify(
 def fitted_copy(estimator: Estimator, given: TrainingInput, fit: Fit) -> Estimator:
     squared_norm = float(fit.outcomes["curvature"][0] * fit.factors[0] ** 2)
     state = FittedState(fit.machine, given.sparse_type, squared_norm, fit.warm_start)
-    fitted = _unfitted_copy(estimator)
+    fitted = _copy_to_refit(estimator)
     fitted._adopt(state, {**given.attributes, **estimator._attributes_of_fit(fit)})
     return fitted

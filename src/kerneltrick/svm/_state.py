@@ -1,4 +1,8 @@
-"""What a fitted estimator keeps besides its public attributes, to and from plain data."""
+"""What a fitted estimator keeps besides its public attributes, to and from plain data.
+
+A model file holds that data, and so does a pickle, which therefore names no private class and opens
+in later releases.
+"""
 
 from dataclasses import dataclass
 from typing import Self, TypeAlias
@@ -6,6 +10,7 @@ from typing import Self, TypeAlias
 from scipy import sparse
 
 from kerneltrick._core.formats.machines import machine_from, machine_record
+from kerneltrick._core.formats.pickles import versioned
 from kerneltrick._core.model.machine import Machine
 from kerneltrick._core.runtime.records import Record
 from kerneltrick._core.training.warm_start import WarmStart
@@ -33,6 +38,10 @@ class FittedState:
             "machine": machine_record(self.machine),
             "warm_start": None if self.warm_start is None else self.warm_start.record(),
         }
+
+    def __reduce__(self) -> tuple[type[Record], tuple[Record]]:
+        """As a plain dict, even for a subclass of an estimator that pickles in its own way."""
+        return dict, (versioned(self.record()),)
 
     @classmethod
     def from_record(cls, record: Record) -> Self:

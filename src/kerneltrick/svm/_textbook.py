@@ -39,9 +39,10 @@ class TextbookAttributes(BaseSVM):
         """The full width of the margin in feature space, 2 / ‖w‖."""
         machine = _two_class_machine(self, "margin_")
         if machine.vectors is None:
-            if self._state.squared_norm is None:
+            kept = state_of(self).squared_norm
+            if kept is None:
                 raise AttributeError("margin_ is not available: LIBSVM's files do not keep it.")
-            squared = self._state.squared_norm
+            squared = kept
         elif isinstance(machine.kernel, Linear):
             w = primal_weights(machine.vectors, machine.terms)
             squared = float((w * w).sum())

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
-from kerneltrick._core.formats.pickles import pickled_record, record_in
+from kerneltrick._core.formats.pickles import check_version, versioned
 from kerneltrick._core.runtime.arrays import Array, Data, Matrix
 from kerneltrick._core.runtime.public import public
 from kerneltrick._core.runtime.records import Record
@@ -58,12 +58,13 @@ class TableModel:
     def __getstate__(self) -> Record:
         fields = {"schema", "coders", *_PLAIN_FIELDS}
         rest = {name: value for name, value in vars(self).items() if name not in fields}
-        return {**rest, **pickled_record(table_record(self))}
+        return {**rest, "_state": versioned(table_record(self))}
 
     def __setstate__(self, state: Record) -> None:
-        rest, record = record_in(state)
-        vars(self).update(rest)
+        vars(self).update(state)
+        record = vars(self).pop("_state", None)
         if record is not None:
+            check_version(record)
             vars(self).update(vars(table_from(record, self.estimator)))
 
     @classmethod

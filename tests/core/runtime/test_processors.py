@@ -23,7 +23,7 @@ def test_on_another_processor(target, tmp_path):
     if target == "avx2" and not HAS_AVX2:
         pytest.skip("this processor cannot run AVX2")
     selection = (
-        "test_tiles or by_tiles or test_every_kind_of_input or test_every_method_runs or boundary "
+        "test_tiles or by_tiles or test_every_kind_of_input or boundary "
         "or narrow or ill_conditioned"
     )
     arguments = ["-q", "-p", "no:cacheprovider", "tests", "-k", selection]

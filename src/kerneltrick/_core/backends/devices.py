@@ -11,9 +11,3 @@ DEVICES: dict[str, Callable[[float | None], Backend]] = {
     "cuda": CudaBackend,
 }
 """Each is given the estimator's `cache_size`."""
-
-
-def backend_for(device: str, cache_size: float | None) -> Backend:
-    if device not in DEVICES:
-        raise ValueError(f"The 'device' parameter must be one of {list(DEVICES)}, not {device!r}.")
-    return DEVICES[device](cache_size)

@@ -30,7 +30,9 @@ def solve_certified(state: SolverState, descent: Descent) -> np.void:
     best, setbacks = math.inf, 0
     ending = descent.begin()
     while True:
-        status, is_lost = state.limit(), ending is Ending.LOST_IN_ROUNDING
+        status = state.limit()
+        is_lost = ending is Ending.LOST_IN_ROUNDING
+        # A descent that cannot go on hands over to another.
         if (is_lost or ending is Ending.NEEDS_NEWTON) and gradient.is_in_float32 and not status:
             if is_lost or not start.any():
                 state.variables.beta[:] = start
@@ -42,6 +44,7 @@ def solve_certified(state: SolverState, descent: Descent) -> np.void:
             ending = descent.resume(0)
             continue
 
+        # Otherwise it is time for a verdict. A setback is a check that shows too little progress.
         if status is Status.TIME_LIMIT:  # There is no time for a check.
             check.estimate()
         elif check.run(is_last=bool(status) or is_lost):

@@ -1,4 +1,6 @@
-"""Kβ at every row of one problem, kept lazily and with a bound on its error.
+"""The gradient g = p - Kβ of one problem, kept lazily and with a bound on its error.
+
+Only Kβ is stored. It goes by row, where p goes by variable, and is the same for all on one row.
 
 A row is *up to date* if its value follows every change of β. The others are *stale*, as shrunk rows
 are in LIBSVM. They go stale in groups, each of which remembers the coefficients that it last saw,

@@ -125,7 +125,6 @@ def _results(candidates: list[Record], scores: Array) -> Record:
 
 class BaseSearch(Model):
     _RECORDED = "cv_results_", "best_index_", "best_params_", "best_score_", "C_"
-    _RESTORED = ("best_estimator_",)
     _estimator: ClassVar[type[BaseSVM]]
     _GRIDS: ClassVar[dict[str, str]] = {"C": "Cs", "gamma": "gammas"}
     __metadata_request__fit: ClassVar = {"groups": True}  # As a splitter of groups asks for them.
@@ -137,6 +136,9 @@ class BaseSearch(Model):
     time_limit: float | None
     verbose: bool
     best_estimator_: BaseSVM
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "best_estimator_" in vars(self)
 
     def _rest_of_record(self) -> Record:
         return {"best": self.best_estimator_}

@@ -354,7 +354,7 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
 def _has_few_ones(rows: FlatRows) -> bool:
     if not ((rows.values[:1] == 1).all() and (rows.values == 1).all()):  # The first often tells.
         return False
-    return most_entries(rows) <= policy.MOST_COUNTED_ONES
+    return policy.COUNTS_IN_BYTES and most_entries(rows) <= np.iinfo(np.uint8).max
 
 
 def _triangle_cut(at: int, size: int) -> int:

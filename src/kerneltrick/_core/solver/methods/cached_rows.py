@@ -13,7 +13,7 @@ from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.runtime.jit import jit
 from kerneltrick._core.runtime.threads import stop_if_cancelled
 from kerneltrick._core.solver.methods.selection import select
-from kerneltrick._core.solver.methods.smo import smo
+from kerneltrick._core.solver.methods.smo import MOST_VARIABLES, smo
 from kerneltrick._core.solver.problem import Variables
 from kerneltrick._core.solver.state import Descent, Ending, SolverState
 
@@ -44,6 +44,7 @@ class CachedRowsDescent(Descent):
 
     def __init__(self, state: SolverState, cache: CachedGram) -> None:
         super().__init__(state)
+        assert len(state.point) <= MOST_VARIABLES
         state.methods |= Method.CACHED_ROWS
         self._cache = cache
 

@@ -66,16 +66,16 @@ class RoundPlanner:
     def starts_with_newton(self) -> bool:
         return self.is_ill_conditioned and (self.n_free < policy.NEWTON_FREE or self._is_flat)
 
-    def see_round(self, size: int, steps: int, n_free: int, length: float) -> None:
+    def see_round(self, size: int, steps: int, n_free: int, stride: float) -> None:
         """Note a working set's `size`, steps, and free variables at its end.
 
-        `length` is the largest change of β, times K's diagonal, over the gradient's scale. A long
+        `stride` is the largest change of β, times K's diagonal, over the gradient's scale. A long
         one means directions of almost no curvature.
         """
         lacks_anchors = not self.most_kept or n_free < policy.ANCHORS / 2
         if steps < policy.OVERLAPPING_STEPS * size and lacks_anchors:
             self._violators_overlap = True
-        crowding = max(1, policy.FLAT_LENGTH_GROWTH * n_free / policy.NEWTON_FREE)
-        self._is_flat = bool(length > policy.FLAT_LENGTH * crowding**2)
+        crowding = max(1, policy.FLAT_STRIDE_GROWTH * n_free / policy.NEWTON_FREE)
+        self._is_flat = bool(stride > policy.FLAT_STRIDE * crowding**2)
         if self._is_flat and steps > policy.ILL_CONDITIONED_STEPS * size:
             self.is_ill_conditioned = True

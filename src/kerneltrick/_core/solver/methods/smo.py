@@ -19,6 +19,8 @@ from kerneltrick._core.runtime.vectors import fill, zeros_like
 from kerneltrick._core.solver.optimality import extremes, middle
 from kerneltrick._core.solver.problem import Variables
 
+MOST_VARIABLES = 2**15
+"""An index takes the last bits of a float32, which has no more to spare."""
 _MOST_LANES = 16
 """Blocks are padded for no more."""
 _LONGEST_STEP = 1e150
@@ -34,12 +36,12 @@ def _pass_lanes(array: Traced) -> int:
 
 
 def _tagged(bits: Traced, index: Traced) -> Traced:
-    return (bits & -policy.MOST_SMO_VARIABLES) | index
+    return (bits & -MOST_VARIABLES) | index
 
 
 def _index_in(bits: Traced, size: Traced) -> Traced:
     # If the gradient has overflowed, the winner may carry no tag.
-    return np.minimum((bits & (policy.MOST_SMO_VARIABLES - 1)).widened(), size - 1)
+    return np.minimum((bits & (MOST_VARIABLES - 1)).widened(), size - 1)
 
 
 @inlined

@@ -23,7 +23,7 @@ from kerneltrick._core.solver.methods.selection import find_slacks
 from kerneltrick._core.solver.problem import Variables
 from kerneltrick._core.solver.state import Descent, Ending, SolverState
 
-_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
+_INVERSE_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
 def _worth_keeping(n_moving: int) -> int:
@@ -57,14 +57,14 @@ class WorkingSetDescent(Descent):
         """From zero, solve loosely on a share of the rows that doubles until it is all of them.
 
         Most rows are then first looked at by a model that is nearly right, and are shrunk at once.
-        Stages count down: stage s has the rows whose `place` is below 2⁻ˢ.
+        Stages count down: stage s has the rows whose `ticket` is below 2⁻ˢ.
         """
         state, gradient, variables = self.state, self.state.gradient, self.state.variables
         state.methods |= Method.STAGES
-        count, place = len(gradient.rows), self._places()
+        count, ticket = len(gradient.rows), self._tickets()
         enough = float(np.std(variables.linear)) * policy.STAGE_TOLERANCE
         stage = first_stage = math.ceil(math.log2(count / policy.FIRST_STAGE))
-        admitted = place < 2.0**-stage
+        admitted = ticket < 2.0**-stage
         while True:
             gradient.update(state.coef(), admitted)
             steps_before = state.steps
@@ -82,20 +82,23 @@ class WorkingSetDescent(Descent):
             if is_settled:
                 enough = 0
             stage = 0 if is_dense or is_settled else stage - 1
-            admitted = place < 2.0**-stage
+            admitted = ticket < 2.0**-stage
             if stage > 0:  # Only in the last stage do the earlier rows get a second look.
-                admitted &= place >= 2.0 ** -(stage + 1)
+                admitted &= ticket >= 2.0 ** -(stage + 1)
 
-    def _places(self) -> Array:
-        """A number in [0, 1) for each point, spread evenly over each sign's variables."""
+    def _tickets(self) -> Array:
+        """A number in [0, 1) for each point, spread evenly over each sign's variables.
+
+        Multiples of the golden ratio do that in every interval, and need no random numbers.
+        """
         state = self.state
         is_positive = state.variables.upper > 0
         positives = is_positive.cumsum()
         rank = np.where(is_positive, positives - 1, np.arange(len(positives)) - positives)
-        turns = rank * _GOLDEN_RATIO
-        place = np.zeros(len(state.gradient.rows))
-        place[state.point] = turns - np.floor(turns)
-        return place
+        turns = rank * _INVERSE_GOLDEN_RATIO
+        ticket = np.zeros(len(state.gradient.rows))
+        ticket[state.point] = turns - np.floor(turns)
+        return ticket
 
     def _stays_active(self, variables: Variables, point: Array, values: Array) -> Array:
         """Which variables would move, or are among as many again that come nearest to it."""
@@ -119,10 +122,10 @@ class WorkingSetDescent(Descent):
         chosen = np.empty(0, np.int64)
         while True:
             points, point = distinct(state.point[places])
-            is_current[points] = False
-            gradient.mark_stale(np.flatnonzero(is_current), state.coef())
-            is_current[:] = False
-            is_current[points] = True
+            is_active = np.zeros(len(is_current), bool)
+            is_active[points] = True
+            gradient.mark_stale(np.flatnonzero(is_current & ~is_active), state.coef())
+            is_current = is_active
 
             sums = np.array([gradient.values[points], np.zeros(len(points))])
             active = Active(variables.at(places), point, gradient.rows[points], sums)
@@ -224,6 +227,6 @@ class WorkingSetDescent(Descent):
         beta = variables.beta[chosen]
         n_free = int(((variables.lower[chosen] < beta) & (beta < variables.upper[chosen])).sum())
         diagonal = K[:: padded(len(chosen)) + 1]
-        length = float(abs(beta - before).max()) * float(diagonal.mean())
-        state.planner.see_round(len(chosen), steps, n_free, length / state.gradient_scale)
+        stride = float(abs(beta - before).max()) * float(diagonal.mean())
+        state.planner.see_round(len(chosen), steps, n_free, stride / state.gradient_scale)
         return beta - before
