@@ -1,5 +1,6 @@
 """Fits on a real cluster of worker processes, on loopback."""
 
+import asyncio
 import inspect
 import itertools
 import os
@@ -287,6 +288,23 @@ def test_ctrl_c_frees_the_workers(classes, client):
     finally:
         timer.cancel()
     assert eventually(lambda: all(worker.cpu_percent(0.2) < 25 for worker in workers), 40)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="It sends a signal.")
+def test_ctrl_c_while_rows_are_being_sent_leaves_none_behind(client, monkeypatch):
+    sent, send = threading.Event(), client.scheduler.scatter
+
+    async def interrupted(**message):
+        result = await send(**message)
+        os.kill(os.getpid(), signal.SIGINT)
+        await asyncio.sleep(0.3)
+        sent.set()
+        return result
+
+    monkeypatch.setattr(client.scheduler, "scatter", interrupted, raising=False)
+    with pytest.raises(KeyboardInterrupt):
+        cluster_svm.SVC(client=client).fit(*blobs())
+    assert sent.wait(10)  # The fixture `calls` then sees that the scheduler holds nothing.
 
 
 def test_checkpoints_pass_between_a_cluster_and_one_machine(client, tmp_path):

@@ -5,7 +5,7 @@ import pickle
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
@@ -77,11 +77,21 @@ def unique_key(name: str) -> str:
 
 
 def scatter(client: Client, values: Sequence[object]) -> list[Future]:
+    """Send data to the workers.
+
+    Another thread does it. If Ctrl-C stopped it halfway, no future could release what has arrived.
+    """
     keyed = {unique_key("data"): value for value in values}
+    sender = ThreadPoolExecutor(1)
+    sending = sender.submit(lambda: list(map(client.scatter(keyed).get, keyed)))
+    sender.shutdown(wait=False)
     try:
-        return list(map(client.scatter(keyed).get, keyed))
+        return sending.result()
     except OSError as error:
         raise WorkerLost from error
+    except KeyboardInterrupt:
+        sending.add_done_callback(lambda done: None if done.exception() else release(done.result()))
+        raise
 
 
 def _run(key: str, message: bytes, *shared: object) -> object:
