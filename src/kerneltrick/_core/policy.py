@@ -124,8 +124,10 @@ def stores_matrix(
     """Whether problems of these `sizes`, on so many `rows` in all, share one stored matrix."""
     if is_callable:
         return bool(sizes.mean() <= FEW_CALLED_ROWS)
+    if len(sizes) == 1:
+        return False
     is_modest = np.dtype(float).itemsize * rows**2 <= MODEST_MATRIX_BYTES
-    if len(sizes) == 1 or cost <= (STORING_COST if is_modest else LARGE_STORING_COST):
+    if cost <= (STORING_COST if is_modest else LARGE_STORING_COST):
         return False
     block_values = int((sizes * sizes)[suits_whole_block(sizes, cost)].sum())
     return block_values > max(STORING_VALUES, STORING_REUSE * rows**2)

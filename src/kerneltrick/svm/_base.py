@@ -177,7 +177,8 @@ class BaseSVM(Model):
             given = prepare(self, X, y, sample_weight, groups)
             spec = specify(self, given, deadline=started + (self.time_limit or math.inf))
             warning = diagnosis.unequal_scales(self, given.data, spec.kernel, given.feature_names)
-            checkpoint, recorder = Checkpoint[Record](self, given.data), Recorder()
+            checkpoint: Checkpoint[Record] = Checkpoint(self, given.data)
+            recorder = Recorder()
             start = None
             if checkpoint.saved:
                 start = WarmStart.from_record(checkpoint.saved)
@@ -197,7 +198,9 @@ class BaseSVM(Model):
             for name in self._parameter_constraints
             if name not in defaults or getattr(self, name) is not defaults[name]
         }
-        validate_parameter_constraints(self._parameter_constraints, changed, type(self).__name__)
+        if changed:
+            constraints = self._parameter_constraints
+            validate_parameter_constraints(constraints, changed, type(self).__name__)
         check_kernel_parameters(self)
 
     # The fitted state

@@ -30,6 +30,8 @@ from kerneltrick.svm._textbook import TextbookAttributes
 
 ClassWeight: TypeAlias = Mapping[Hashable, float] | str | None
 
+_MOST_STEPS = 2**31 - 1
+"""That scikit-learn's 32-bit `n_iter_` can hold."""
 _ONE_CLASS_LEFT = (
     "Invalid input - all samples with positive weights belong to the same class. At least two "
     "classes need weight."
@@ -114,7 +116,7 @@ class BaseClassifier(ClassifierMixin, TextbookAttributes):
         return inputs.Labels(classes, names)
 
     def _class_weight(self, data: Dataset) -> Array:
-        totals = np.bincount(data.classes, data.weight, data.class_count)
+        totals = data.class_totals
         factors = _class_weights(self.class_weight, data.class_names, totals)
         if np.count_nonzero(totals * factors > 0) < 2:
             raise ValueError(self._infeasibility + _ONE_CLASS_LEFT)
@@ -125,7 +127,7 @@ class BaseClassifier(ClassifierMixin, TextbookAttributes):
 
     def _attributes_of_fit(self, fit: Fit) -> Record:
         steps = np.zeros(len(fit.machine.intercept), np.int32)
-        steps[fit.functions] = np.minimum(fit.outcomes["steps"], np.iinfo(np.int32).max)
+        steps[fit.functions] = np.minimum(fit.outcomes["steps"], _MOST_STEPS)
         own = {"n_iter_": steps, "class_weight_": fit.spec.class_weight}
         return {**super()._attributes_of_fit(fit), **own}
 

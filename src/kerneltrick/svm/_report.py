@@ -1,12 +1,11 @@
 """`SolveReport`: how a fit ended, and by which methods."""
 
+import functools
 from dataclasses import dataclass
-
-import numpy as np
 
 from kerneltrick._core.policy import Method
 from kerneltrick._core.runtime.public import public
-from kerneltrick._core.solver.problem import Status
+from kerneltrick._core.solver.problem import Status, summary_of
 from kerneltrick._core.training.trainer import Fit
 
 
@@ -65,17 +64,20 @@ class SolveReport:
         return self.status == "converged"
 
 
-_METHOD_NAMES = {method.value: name.lower() for name, method in Method.__members__.items()}
+@functools.cache
+def _names_of(methods: int) -> tuple[str, ...]:
+    return tuple(name.lower() for name, flag in Method.__members__.items() if flag & methods)
 
 
 def report_of(fit: Fit) -> SolveReport:
-    outcomes, every = fit.outcomes, fit.all_outcomes
-    used = int(np.bitwise_or.reduce(every["methods"]))
+    outcomes = fit.outcomes
+    own = outcomes[0] if len(outcomes) == 1 else summary_of([outcomes])[0]
+    with_folds = summary_of([fit.all_outcomes])[0] if len(fit.fold_outcomes) else own
     return SolveReport(
-        status=Status(outcomes["status"].max()).name.lower(),
-        violation=float(outcomes["violation"].max()),
+        status=Status(own["status"]).name.lower(),
+        violation=float(own["violation"]),
         duality_gap=float((outcomes["gap"] * fit.factors**2).sum()),
-        iterations=int(every["steps"].sum()),
-        kernel_values=int(every["kernel_values"].sum()),
-        methods=tuple(name for flag, name in _METHOD_NAMES.items() if flag & used),
+        iterations=int(with_folds["steps"]),
+        kernel_values=int(with_folds["kernel_values"]),
+        methods=_names_of(int(with_folds["methods"])),
     )

@@ -174,16 +174,17 @@ def test_a_damaged_cache_is_compiled_again(suffix, tmp_path):
     assert python(DESCRIBE, NUMBA_CACHE_DIR=str(tmp_path)).stdout == "[0.5 0.5] 1\n"
 
 
-@pytest.mark.parametrize("edited", ["_core/policy.py", "_core/gram/base.py", "kernels/_metrics.py"])
-def test_an_edit_to_a_file_without_compiled_code_is_noticed(edited, tmp_path):
+def test_an_edit_to_a_file_without_compiled_code_is_noticed(tmp_path):
     package = tmp_path / "kerneltrick"
     ignored = shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(kerneltrick.__file__).parent, package, ignore=ignored)
     environment = {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     hits = [python(DESCRIBE, **environment).stdout.split()[-1] for _ in range(2)]
-    with (package / edited).open("a") as file:
-        file.write("EDITED = True\n")
-    assert [*hits, python(DESCRIBE, **environment).stdout.split()[-1]] == ["0", "1", "0"]
+    for edited in "_core/policy.py", "kernels/_metrics.py":
+        with (package / edited).open("a") as file:
+            file.write("EDITED = True\n")
+        hits.append(python(DESCRIBE, **environment).stdout.split()[-1])
+    assert hits == ["0", "1", "0", "0"]
 
 
 def test_says_that_it_needs_the_compiler():

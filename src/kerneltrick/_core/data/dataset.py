@@ -62,8 +62,14 @@ class Dataset:
         other.samples = dataclasses.replace(self.samples, row_weight=weight)
         other.weight = other.samples.total(weight)
         other.threads = threads
-        vars(other).pop("statistics", None)
+        for name in ("statistics", "class_totals"):
+            vars(other).pop(name, None)
         return other
+
+    @cached
+    def class_totals(self) -> Array:
+        """The weight of each class."""
+        return np.bincount(self.classes, self.weight, self.class_count)
 
     @cached
     def statistics(self) -> ColumnStatistics:

@@ -42,7 +42,7 @@ def solve(
     is_small = policy.suits_whole_block(sizes, gram.cost)
     threads = settings.threads if gram.is_thread_safe else 1
 
-    if runs := _runs(is_small, policy.whole_block_cycles(sizes, gram.cost)):
+    if runs := _runs(is_small, sizes, gram.cost):
         lengths = gram.lengths(problems.variables.rows)
         for_each(lambda k: batch.solve_small(*runs[k], lengths), len(runs), threads)
 
@@ -62,9 +62,11 @@ def solve(
     return batch.solutions
 
 
-def _runs(is_small: Array, cycles: Array) -> list[tuple[int, int]]:
+def _runs(is_small: Array, sizes: Array, cost: float) -> list[tuple[int, int]]:
     """Ranges of consecutive small problems, each worth a task."""
-    cycles = cycles + policy.SMALL_PROBLEM_OVERHEAD
+    if len(sizes) == 1:
+        return [(0, 1)] if is_small[0] else []
+    cycles = policy.whole_block_cycles(sizes, cost) + policy.SMALL_PROBLEM_OVERHEAD
     if is_small.all() and cycles.sum() < policy.SMALL_PROBLEMS_TASK_CYCLES:
         return [(0, len(cycles))]
     run = np.where(is_small, cycles.cumsum() // policy.SMALL_PROBLEMS_TASK_CYCLES, -1)
@@ -133,8 +135,8 @@ class _Batch:
                 is_swamped = ~(outcomes["noise"] < (linear_range or np.inf))
                 outcomes["status"][is_swamped] = Status.STALLED
                 self.is_unfinished[first:last] |= failed & ~is_swamped
-        finished = last - first - int(self.is_unfinished[first:last].sum())
-        self.settings.progress.report(first, finished)
+        finished = last - first - np.count_nonzero(self.is_unfinished[first:last])
+        self.settings.progress.report(first, int(finished))
 
     def solve_large(self, index: int, working: Gram, settings: Settings) -> None:
         """Solve one problem and its variants, descending on the values of `working`."""

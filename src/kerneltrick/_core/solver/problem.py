@@ -144,7 +144,8 @@ OUTCOME = np.dtype(
 
 def summary_of(outcomes: list[Array]) -> Array:
     """One `OUTCOME` with the worst ending of many, and the work of them all."""
-    every, summary = np.concatenate(outcomes), np.zeros(1, OUTCOME)
+    every = outcomes[0] if len(outcomes) == 1 else np.concatenate(outcomes)  # That is slow.
+    summary = np.zeros(1, OUTCOME)
     for name in ("status", "violation", "error_bound", "noise"):
         summary[name] = every[name].max()
     for name in ("steps", "kernel_values"):

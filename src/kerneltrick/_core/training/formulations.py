@@ -118,7 +118,7 @@ class Formulation:
 class _Classification(Formulation):
     def layout(self, data: Dataset, class_weight: Array | None) -> Layout:
         factors = np.ones(data.class_count) if class_weight is None else class_weight
-        present = (np.bincount(data.classes, data.weight, data.class_count) > 0) & (factors > 0)
+        present = data.class_totals * factors > 0
         rows = None if data.rows.merges_equal_rows else data.gram_rows
         return PairLayout(data.classes, factors, present, rows)
 

@@ -133,6 +133,7 @@ class _Results(NamedTuple):
     intercept: Array
     nu_rises: Array
     touches_box: Array
+    """How many variables are at their limits."""
     sigmoids: Array
     fold_outcomes: Array
 
@@ -172,7 +173,7 @@ class _Trainer:
             outcomes=results.outcomes,
             fold_outcomes=results.fold_outcomes,
             factors=results.factors,
-            touches_box=bool(results.touches_box.any()),
+            touches_box=bool(np.count_nonzero(results.touches_box)),
             raised_nu=self.formulation.raised_nu(results.nu_rises, self.weight_by_sign),
         )
 
@@ -273,7 +274,7 @@ class _Trainer:
 
         self.recorder.end_part(beta, outcomes)
         self.assembly.add(part, beta, factors, formulation.C)
-        touches_box = np.array([(abs(beta) >= variables.upper - variables.lower).any()])
+        touches_box = np.array([np.count_nonzero(abs(beta) >= variables.upper - variables.lower)])
         fitted, fold_outcomes = np.empty((0, 2)), outcomes[:0]
         if folds:
             fitted = self._sigmoids(part, fold_solutions, folds, tolerance)
