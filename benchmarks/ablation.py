@@ -50,7 +50,6 @@ SHORTCUTS = {
     "one round": Shortcut({"ONE_ROUND_CYCLES": 0}, ["1,000 rows"]),
     "nearly all in one working set": Shortcut({"NEARLY_ALL": 0}, ["1,800 support vectors"]),
     "stages": Shortcut({"FIRST_STAGE": _MANY}, ["40,000 rows"]),
-    "skipping dense stages": Shortcut({"DENSE_SUPPORT_SHARE": inf}, ["8,000 support vectors"]),
     "skipping settled stages": Shortcut({"SETTLED_STAGE_STEPS": -1}, ["300,000 separable rows"]),
     "shrinking": Shortcut({"SHRINKING_RESERVE": _MANY}, ["40,000 rows"]),
     "resuming loosely": Shortcut({"RESUMING_TOLERANCES": inf}, ["regression"]),

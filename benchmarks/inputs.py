@@ -48,7 +48,6 @@ def regression(rows, features, noise=0.2, estimator="SVR", **params):
 INPUTS = {
     "100 rows": classes(100, 4),
     "1,800 support vectors": classes(1800, 20, gamma=0.3, C=10),
-    "8,000 support vectors": classes(8000, 30, gamma=0.2, C=10),
     "2,000 rows of 10,000 features": classes(2000, 10_000, gap=0.5),
     "1,000 rows": classes(1000, 6),
     "1,500 rows of 40 features": classes(1500, 40, gap=0.5),

@@ -171,8 +171,6 @@ FIRST_STAGE = 1024
 """Rows in the first of the stages that double. Fewer would say little about the rest."""
 STAGE_TOLERANCE = 0.5
 """A stage is solved to this share of the deviation of p, since the next will disturb it."""
-DENSE_SUPPORT_SHARE, DENSE_FREE_SHARE = 0.9, 0.3
-"""With these shares of a stage's rows in use and free, none will shrink, so the rest all join."""
 SETTLED_STAGE_STEPS = 0
 """If a stage's new rows take no more steps, further stages would only cost passes over all."""
 RESUMING_DIVISOR, RESUMING_TOLERANCES = 50, 5

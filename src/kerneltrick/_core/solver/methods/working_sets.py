@@ -71,17 +71,12 @@ class WorkingSetDescent(Descent):
             ending = self._descend(enough, shrinks_first=stage < first_stage)
             if ending is not Ending.DONE or state.limit() or stage == 0:
                 return ending
-            size = count * 2.0**-stage
-            is_dense = (
-                np.count_nonzero(variables.beta != 0) > policy.DENSE_SUPPORT_SHARE * size
-                and state.planner.n_free > policy.DENSE_FREE_SHARE * size
-            )
             is_settled = (
                 steps_before > 0 and state.steps - steps_before <= policy.SETTLED_STAGE_STEPS
             )
             if is_settled:
                 enough = 0
-            stage = 0 if is_dense or is_settled else stage - 1
+            stage = 0 if is_settled else stage - 1
             admitted = ticket < 2.0**-stage
             if stage > 0:  # Only in the last stage do the earlier rows get a second look.
                 admitted &= ticket >= 2.0 ** -(stage + 1)
