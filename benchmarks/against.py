@@ -3,6 +3,7 @@
 import functools
 import io
 import multiprocessing
+import shutil
 import statistics
 import subprocess
 import sys
@@ -56,15 +57,17 @@ def _export(commit, folder):
 def compare(commit, cases, folder, n_jobs):
     spawn, ratios = multiprocessing.get_context("spawn"), []
     with tempfile.TemporaryDirectory() as temporary:
-        other = Path(temporary)
+        # Both start without compiled code, as code from Numba's cache runs at another speed.
+        own, other = Path(temporary, "own"), Path(temporary, "other")
+        shutil.copytree(ROOT / "src", own / "src", ignore=shutil.ignore_patterns("__pycache__"))
         _export(commit, other)
         print(f"| case | fit, s | {commit}, s | ratio | predict, s | {commit}, s | ratio |")
         print("|---|" + "--:|" * 6)
-        with spawn.Pool(1, _use, [ROOT]) as ours, spawn.Pool(1, _use, [other]) as theirs:
+        with spawn.Pool(1, _use, [own]) as ours, spawn.Pool(1, _use, [other]) as theirs:
             for case in cases:
                 runs = [
                     functools.partial(pool.apply, _times, (checkout, case, folder, n_jobs))
-                    for pool, checkout in ((ours, ROOT), (theirs, other))
+                    for pool, checkout in ((ours, own), (theirs, other))
                 ]
                 pairs = list(zip(*best_in_turns(runs, _SECONDS), strict=True))
                 ratios.append([old / new for new, old in pairs])

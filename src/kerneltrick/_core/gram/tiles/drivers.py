@@ -26,7 +26,7 @@ class Points(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """The generated loops for one kernel, row_format and precision."""
+    """The generated loops for one kernel, row format and precision."""
 
     metric: int
     formula: int

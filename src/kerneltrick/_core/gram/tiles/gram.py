@@ -136,7 +136,7 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
         self.cost = register_cost * dtype.itemsize / REGISTER_BYTES
 
     def place(self, Z: Matrix, threads: int) -> drivers.Points:
-        """Rows in this matrix's row_format, origin and precision."""
+        """Rows in this matrix's format, origin and precision."""
         rows = rows_of(Z if self._is_sparse else dense(Z))
         if self._is_sparse and not rows.is_sparse:
             rows = compressed(rows, threads)

@@ -42,7 +42,7 @@ _STREAM_REGISTERS = 4
 
 
 class DistanceForm(enum.Enum):
-    """How a squared distance is computed. Traced other metric says how itself."""
+    """How a squared distance is computed. Any other metric says how itself."""
 
     EXPANSION = enum.auto()
     """‖x‖² + ‖z‖² - 2 x·z: as cheap as a product, but it cancels when the norms are large."""
