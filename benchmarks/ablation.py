@@ -49,6 +49,8 @@ SHORTCUTS = {
     "but not for large linear fits": Shortcut({"LINEAR_ROWS": inf}, ["linear, 200 features"]),
     "one round": Shortcut({"ONE_ROUND_CYCLES": 0}, ["1,000 rows"]),
     "nearly all in one working set": Shortcut({"NEARLY_ALL": 0}, ["1,800 support vectors"]),
+    "lazy rows": Shortcut({"FEWEST_LAZY_ROWS": inf}, ["flags"]),
+    "moving by the block": Shortcut({"MOVING_COST": inf}, ["10 classes", "1,800 support vectors"]),
     "stages": Shortcut({"FIRST_STAGE": _MANY}, ["40,000 rows"]),
     "skipping settled stages": Shortcut({"SETTLED_STAGE_STEPS": -1}, ["300,000 separable rows"]),
     "shrinking": Shortcut({"SHRINKING_RESERVE": _MANY}, ["40,000 rows"]),

@@ -30,6 +30,7 @@ class Method(enum.IntFlag):
     SPATIAL_ORDER = enum.auto()
     STORED_MATRIX = enum.auto()
     REMOTE_GRADIENTS = enum.auto()
+    LAZY_ROWS = enum.auto()
 
 
 # Which method solves a problem
@@ -160,6 +161,25 @@ WINDOWED_FREE, WINDOW, WINDOW_VIOLATORS = MOST_KEPT, 768, 256
 many, and a few new ones."""
 FEWEST_REMOTE_VARIABLES = 4096
 """Fewer are often all in one working set, so their gradients need not be on a device or cluster."""
+FEWEST_LAZY_ROWS = 400
+"""A smaller working set's block is computed whole, since that takes fewer calls."""
+LAZY_VALUE_BYTES = 192
+"""A row that is computed alone reads each target's entries afresh. With more bytes of those for
+each value, whole tiles win, even if half their rows are never used."""
+LAZY_PANEL_SHARE = 0.5
+"""Sparse targets are packed with all their columns, which may take this share of a block's size."""
+MOVING_COST = 1.0
+"""Above this, a working set of all the active variables updates their gradient from its block."""
+
+
+def computes_rows_lazily(*, rows: int, value_bytes: float, panel_share: float) -> bool:
+    is_light = value_bytes <= LAZY_VALUE_BYTES and panel_share <= LAZY_PANEL_SHARE
+    return is_light and rows >= FEWEST_LAZY_ROWS
+
+
+def moves_by_block(cost: float, has_cheap_products: bool) -> bool:
+    return cost > MOVING_COST and not has_cheap_products
+
 
 # Shrinking and stages
 
@@ -369,6 +389,8 @@ BALANCE = 1.4
 """Each thread gets problems of its own if their sizes add up to this many of the largest."""
 COMPRESSING_CYCLES, CONVERTING_CYCLES, HASHING_CYCLES = 3, 2, 5
 """For each entry of the data, in the passes that prepare it."""
+COMPARING_CYCLES = 200
+"""For each row that seems to repeat another. Both are fetched from anywhere in memory."""
 SCANNED_ENTRIES = 2**18
 """Input is checked so many at a time, so that no array of its size is made."""
 PART_VARIABLES, PART_PROBLEMS = 2**15, 256

@@ -42,6 +42,7 @@ class SolveReport:
         - "spatial_order": a k-d tree let distant rows be skipped.
         - "stored_matrix": the whole kernel matrix was computed once, and then read.
         - "remote_gradients": gradients were kept on a GPU or a cluster.
+        - "lazy_rows": a working set's kernel rows were computed only as they were needed.
 
     Examples
     --------

@@ -4,6 +4,7 @@ Merging equal rows into one with their total weight is exact. Ordering them by a
 content makes a fit independent of the order of its rows, and a weight the same as a repeat.
 """
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,9 +60,9 @@ def _add_hashes(
 
 
 @jit
-def _mark_changes(rows: FlatRows, order: Array, is_new: Array) -> None:
+def _mark_changes(rows: FlatRows, order: Array, is_new: Array, start: int, stop: int) -> None:
     """Set `is_new` wherever a row differs from the one before it in `order`."""
-    for k in range(1, len(order)):
+    for k in range(max(1, start), stop):
         if not is_new[k]:
             a, b = rows.starts[order[k - 1]], rows.starts[order[k]]
             size = rows.starts[order[k] + 1] - b
@@ -97,9 +98,10 @@ def merged(tables: list[Matrix], classes: Array, weight: Array, threads: int) ->
     members, keys = (keys & (2**row_bits - 1)).astype(np.int64), keys >> row_bits
     is_new = np.ones(len(members) + 1, bool)
     np.not_equal(keys[1:], keys[:-1], out=is_new[1:-1])
-    if not is_new.all():  # Equal hashes do not yet prove rows equal.
+    if repeats := int(np.count_nonzero(~is_new)):  # Equal hashes do not yet prove rows equal.
         for table in tables:
-            _mark_changes(rows_of(table), members, is_new)
+            mark = functools.partial(_mark_changes, rows_of(table), members, is_new)
+            for_ranges(mark, len(members), policy.COMPARING_CYCLES * repeats, threads)
     return Samples(members, is_new.nonzero()[0], weight)
 
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from kerneltrick._core.gram.rounding import ErrorBound
 from kerneltrick._core.runtime.arrays import Array, Matrix, spans
+
+if TYPE_CHECKING:
+    from kerneltrick._core.gram.tiles.lazy_block import LazyBlock
 
 Precision: TypeAlias = np.dtype[np.floating]
 FLOAT32: Precision = np.dtype(np.float32)
@@ -90,6 +93,10 @@ class Gram(ABC):
         """Write K[rows, rows] to `out`, and zeros to any further columns."""
         out[:, len(rows) :] = 0
         self.block(rows, rows, out, np.arange(len(rows)), threads)
+
+    def lazy_square(self, rows: Array, out: Array) -> LazyBlock | None:
+        """If it pays, write only the diagonal of `square`, and return what gives the other rows."""
+        return None
 
     def squares(self, rows: Array, offsets: Array) -> Array:
         """The padded `square` of each segment of `rows`, one after another."""

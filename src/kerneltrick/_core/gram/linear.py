@@ -8,6 +8,7 @@ from kerneltrick._core.gram.base import PartialGram
 from kerneltrick._core.gram.rounding import ErrorBound, projection_error
 from kerneltrick._core.gram.rows import FlatRows, column_sums, most_entries, norms_of, rows_of
 from kerneltrick._core.gram.tiles.gram import TiledGram
+from kerneltrick._core.gram.tiles.lazy_block import LazyBlock
 from kerneltrick._core.runtime.arrays import Array, Matrix
 from kerneltrick._core.runtime.jit import jit
 from kerneltrick._core.runtime.threads import for_ranges
@@ -109,6 +110,9 @@ class LinearGram(PartialGram):
 
     def square(self, rows: Array, out: Array, threads: int) -> None:
         self._tiled.square(rows, out, threads)
+
+    def lazy_square(self, rows: Array, out: Array) -> LazyBlock | None:
+        return self._tiled.lazy_square(rows, out)
 
     def squares(self, rows: Array, offsets: Array) -> Array:
         return self._tiled.squares(rows, offsets)

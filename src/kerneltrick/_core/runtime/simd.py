@@ -235,6 +235,15 @@ class Pointer:
         address = self.builder.bitcast((self + offset).ir, kind.as_pointer())
         return Value(self.builder, self.builder.load(address, align=self.itemsize))
 
+    def release(self, offset: Any, value: Value) -> None:
+        """A store that no thread sees before it sees this thread's earlier ones."""
+        self.builder.store_atomic(value.ir, (self + offset).ir, "release", self.itemsize)
+
+    def acquire(self, offset: Any) -> Value:
+        """The load that goes with `release`."""
+        loaded = self.builder.load_atomic((self + offset).ir, "acquire", self.itemsize)
+        return Value(self.builder, loaded)
+
     def as_bytes(self) -> Pointer:
         return Pointer(self.builder, self.builder.bitcast(self.ir, ir.IntType(8).as_pointer()))
 

@@ -112,6 +112,20 @@ def for_each(task: Callable[[int], object], count: int, threads: int) -> None:
         raise failures[0]
 
 
+@contextmanager
+def in_background(task: Callable[[int], object], count: int) -> Iterator[None]:
+    """Let other threads run optional tasks during the block, and then wait for those that began."""
+    futures = []
+    try:
+        for index in range(count):
+            futures.append(_pool.submit(task, index))
+        yield
+    finally:
+        for future in futures:
+            if not future.cancel():
+                future.result()
+
+
 def for_ranges(
     task: Callable[[int, int], object],
     size: int,

@@ -53,6 +53,17 @@ def fill(y: Traced, y_at: Traced, value: Traced, count: Traced) -> None:
         y[y_at + at] = y.constant(0, lanes).like(value)
 
 
+@inlined
+def signal(flags: Traced, at: Traced) -> None:
+    """Tell other threads that what this one has written so far is ready."""
+    flags.release(at, flags.constant(1, 0))
+
+
+@inlined
+def is_signalled(flags: Traced, at: Traced) -> int:
+    return flags.acquire(at)
+
+
 @helper
 def zeros_like(model: Array, size: int) -> Array:
     """Zeros of `model`'s type that start on a cache line."""

@@ -77,9 +77,10 @@ def _pack_dense(rows: FlatRows, members: Array, strip: int, panel: Array) -> Non
 
 
 @helper
-def _pack(
+def pack(
     plan: Plan, points: Points, members: Array, width: int, panel: Array, norms: Array, slots: Array
 ) -> None:
+    """Copy some rows to a panel. A sparse column that has no slot yet is given the next."""
     rows, used = points.rows, 0
     for lane in range(len(members)):
         norms[lane] = points.norms[members[lane]]
@@ -173,7 +174,7 @@ def product(
     at = 0
     while at < len(targets):
         members, width = _next_panel(tile, targets, at)
-        _pack(plan, z, members, width, panel, norms, slots)
+        pack(plan, z, members, width, panel, norms, slots)
         fill(sums, 0, 0.0, len(sums))
         fill(magnitudes, 0, 0.0, len(sums))
         copy(cursors, 0, offsets, 0, count)
@@ -230,7 +231,7 @@ def blocks(
         base = segments[b, _BASE]
         while at < stop:
             members, width = _next_panel(tile, targets[:stop], at)
-            _pack(plan, z, members, width, panel, norms, slots)
+            pack(plan, z, members, width, panel, norms, slots)
             for origin in range(at if direct and transposed else first, last, CHUNK):
                 chunk = sources[origin : min(origin + CHUNK, last)]
                 _fill_tile(plan, x, chunk, z, members, width, workspace)

@@ -32,7 +32,8 @@ from kerneltrick._core.gram.rows import (
     rows_of,
     sum_depth,
 )
-from kerneltrick._core.gram.tiles import drivers, microkernels
+from kerneltrick._core.gram.tiles import drivers, lazy_block, microkernels
+from kerneltrick._core.gram.tiles.lazy_block import LazyBlock
 from kerneltrick._core.gram.tiles.microkernels import (
     MOST_PANEL_ROWS,
     PANEL_BYTES,
@@ -47,7 +48,7 @@ from kerneltrick._core.gram.tiles.neighbourhoods import (
     neighbours,
     single_cells,
 )
-from kerneltrick._core.runtime.arrays import Array, Matrix, offsets_of, spans
+from kerneltrick._core.runtime.arrays import Array, Matrix, aligned, offsets_of, spans
 from kerneltrick._core.runtime.lazy import cached
 from kerneltrick._core.runtime.simd import REGISTER_BYTES
 from kerneltrick._core.runtime.threads import for_ranges
@@ -113,6 +114,7 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
             row_format = RowFormat.BINARY if is_binary else RowFormat.SPARSE
         else:
             row_format = RowFormat.WIDE if is_summed_in_blocks(X.shape[1]) else RowFormat.DENSE
+        self._row_format = row_format
         self._plan = drivers.Plan(
             microkernels.metric_loop(dtype, row_format, self._method),
             microkernels.formula_loop(
@@ -130,6 +132,7 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
 
         entries = len(self._points.rows.values) / max(1, X.shape[0])
         self._packing_cost = entries * (policy.SPARSE_PACKING_COST if self._is_sparse else 1)
+        self._value_bytes = entries * (1 if is_binary else dtype.itemsize)
         register_cost = policy.tile_register_cost(
             entries=entries, columns=X.shape[1], is_sparse=self._is_sparse, is_binary=is_binary
         )
@@ -188,6 +191,31 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
             self._own_blocks(rows, places, rows, segment, flat, direct=True, transposed=True)
 
         for_ranges(cover, size, size**2 * (self.cost / 2 + policy.MIRRORED_WRITING_COST), threads)
+
+    def lazy_square(self, rows: Array, out: Array) -> LazyBlock | None:
+        width, lanes = self.X.shape[1], self._panel_width
+        count, panel_size = -(-len(rows) // lanes), (width + self._is_sparse) * lanes
+        if self._row_format is RowFormat.BINARY:
+            panel_size //= self.dtype.itemsize
+        is_worthwhile = policy.computes_rows_lazily(
+            rows=len(rows), value_bytes=self._value_bytes, panel_share=count * panel_size / out.size
+        )
+        if not is_worthwhile or self._plan.repairs or self._row_format is RowFormat.WIDE:
+            return None
+        metric = microkernels.row_loop(self.dtype, self._row_format, self._method)
+        block = LazyBlock(
+            plan=self._plan._replace(metric=metric, strip=lanes),
+            points=self._points,
+            rows=rows,
+            panels=aligned((count, panel_size), self.dtype),
+            norms=np.zeros(count * lanes, self.dtype),
+            slots=np.arange(1, width + 1, dtype=np.int32),
+            K=out,
+            is_ready=np.zeros(len(rows), np.int8),
+            is_abandoned=np.zeros(1, np.int8),
+        )
+        lazy_block.prepare(block)
+        return block
 
     def squares(self, rows: Array, offsets: Array) -> Array:
         first, last = offsets[:-1], offsets[1:]

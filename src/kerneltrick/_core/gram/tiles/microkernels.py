@@ -66,9 +66,10 @@ def _dense(
     width: int,
     *arguments: Traced,
     in_blocks: bool = False,
+    tile_rows: int = _TILE_ROWS,
 ) -> None:
     values, _, starts, _, features, sources, count, panel, finish = arguments
-    lanes = min(width, _TILE_REGISTERS * tile.lanes)
+    lanes = min(width, _TILE_REGISTERS * tile.lanes) if tile_rows > 1 else width
 
     def sums_over(rows: list[Traced], lane: Traced, start: Traced, stop: Traced) -> list[Traced]:
         sums = [Variable(tile.constant(0, lanes)) for _ in rows]
@@ -78,11 +79,11 @@ def _dense(
                 total.value = _with_term(method, total.value, row[k], z)
         return [total.value for total in sums]
 
-    for first in steps(0, count, _TILE_ROWS):
-        members = [sources[np.minimum(first + i, count - 1)] for i in range(_TILE_ROWS)]
+    for first in steps(0, count, tile_rows):
+        members = [sources[np.minimum(first + i, count - 1)] for i in range(tile_rows)]
         rows = [values + starts[member] for member in members]
         for lane in steps(0, count.like(width), lanes):
-            places = [(first + i) * width + lane for i in range(_TILE_ROWS)]
+            places = [(first + i) * width + lane for i in range(tile_rows)]
             if in_blocks:  # No registers are left, so the blocks are added up in the tile.
                 for place in places:
                     tile[place] = tile.constant(0, lanes)
@@ -144,6 +145,22 @@ def strip_width(dtype: Precision) -> int:
     return _TILE_REGISTERS * REGISTER_BYTES // np.dtype(dtype).itemsize
 
 
+def _finisher(
+    row_format: RowFormat, method: DistanceForm | Metric, norms: Traced, panel_norms: Traced
+) -> Callable[[Traced, Traced, Traced], Traced]:
+    """What turns a sum over features into the metric, for one source and some lanes of a panel."""
+
+    def finish(total: Traced, member: Traced, lane: Traced) -> Traced:
+        own = panel_norms.load(lane, total.lanes)
+        if method is DistanceForm.EXPANSION:
+            return fma(total, -2, own + norms[member])
+        if isinstance(method, Metric) and method.finish:
+            return method.finish(total, own + norms[member])
+        return total + own if row_format is RowFormat.SPARSE and _counts_zeros(method) else total
+
+    return finish
+
+
 @functools.cache
 def metric_loop(dtype: Precision, row_format: RowFormat, method: DistanceForm | Metric) -> int:
     """The address of the function that fills a tile with metric values."""
@@ -151,22 +168,34 @@ def metric_loop(dtype: Precision, row_format: RowFormat, method: DistanceForm | 
     def trace(
         tile: Traced, width: Traced, norms: Traced, panel_norms: Traced, *arguments: Traced
     ) -> None:
-        def finish(total: Traced, member: Traced, lane: Traced) -> Traced:
-            own = panel_norms.load(lane, total.lanes)
-            if method is DistanceForm.EXPANSION:
-                return fma(total, -2, own + norms[member])
-            if isinstance(method, Metric) and method.finish:
-                return method.finish(total, own + norms[member])
-            return (
-                total + own if row_format is RowFormat.SPARSE and _counts_zeros(method) else total
-            )
-
+        finish = _finisher(row_format, method, norms, panel_norms)
         full = PANEL_BYTES // tile.itemsize
         for known in cases(width, sorted({tile.lanes, full // 2, full})):
             row_format.value(method, tile, known, *arguments, finish)
 
     rows = [dtype, np.int32, np.int64, np.int32, int]
     return native(trace, [dtype, int, dtype, dtype, *rows, np.int64, int, dtype])
+
+
+@functools.cache
+def row_loop(dtype: Precision, row_format: RowFormat, method: DistanceForm | Metric) -> int:
+    """The same for one source and a range of whole panels, each of which is a single strip."""
+    fill_tile = row_format.value
+    if row_format is RowFormat.DENSE:
+        fill_tile = functools.partial(_dense, tile_rows=1)
+
+    def trace(
+        out: Traced, first: Traced, last: Traced, norms: Traced, panel_norms: Traced, *rest: Traced
+    ) -> None:
+        *rows, sources, v, panels, panel_size = rest
+        width = PANEL_BYTES // out.itemsize
+        for p in steps(first, last):
+            finish = _finisher(row_format, method, norms, panel_norms + p * width)
+            tile, panel = out + (p - first) * width, panels + p * panel_size
+            fill_tile(method, tile, width, *rows, sources + v, v.like(1), panel, finish)
+
+    rows = [dtype, np.int32, np.int64, np.int32, int]
+    return native(trace, [dtype, int, int, dtype, dtype, *rows, np.int64, int, dtype, int])
 
 
 @functools.cache

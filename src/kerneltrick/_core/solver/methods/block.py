@@ -7,6 +7,7 @@ import numpy as np
 from kerneltrick._core import policy
 from kerneltrick._core.gram.base import BLOCK_PADDING
 from kerneltrick._core.gram.rounding import FLOAT64_UNIT, SECOND_ORDER, ErrorBound
+from kerneltrick._core.gram.tiles.lazy_block import LazyBlock, write_ahead
 from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.runtime.jit import helper, jit
 from kerneltrick._core.runtime.vectors import add_scaled, fill
@@ -44,6 +45,7 @@ def _optimise(
     tol: float,
     limit: int,
     plan: NewtonPlan | None,
+    lazy: LazyBlock | None,
 ) -> tuple[int, int]:
     """Move β until the violation is below `tol`, or it is time to let Python see Ctrl-C.
 
@@ -62,7 +64,7 @@ def _optimise(
     refused = 0  # The size of factor that was last found too small.
     cycles = 0.0
     while cycles < policy.LONGEST_BLOCK_CYCLES:
-        steps = smo(K, size, slots, g, variables, tol, min(turn, limit - taken))
+        steps = smo(K, size, slots, g, variables, tol, min(turn, limit - taken), lazy)
         taken += steps
         cycles += steps * step_cycles
         if steps < turn:
@@ -75,6 +77,8 @@ def _optimise(
                 budget = policy.LONGEST_BLOCK_CYCLES
                 if not plan.goes_first and most < size:
                     budget = min(policy.NEWTON_EFFORT * cycles, budget)
+                if lazy is not None:
+                    write_ahead(lazy, slots)
                 # A cycle does two multiplications.
                 steps, work = newton(K, size, g, variables, tol, limit - taken, most, 2 * budget)
                 taken += steps
@@ -96,6 +100,7 @@ def improve(
     tol: float,
     limit: int,
     plan: NewtonPlan | None,
+    lazy: LazyBlock | None,
 ) -> tuple[int, int]:
     """Optimise the `chosen` variables, with block K and Kβ `values[point]`, as `_optimise` does."""
     n = len(chosen)
@@ -108,7 +113,7 @@ def improve(
         part.lower[k], part.upper[k] = lower[v], upper[v]
         part.group[k] = group[v]
         part.beta[k] = beta[v]
-    steps = _optimise(K, len(K) // n, g, part, tol, limit, plan)
+    steps = _optimise(K, len(K) // n, g, part, tol, limit, plan, lazy)
     for k in range(n):
         beta[chosen[k]] = part.beta[k]
     return steps
@@ -177,7 +182,7 @@ def solve_whole(
         goal = policy.TIGHTENING * tol[index]
 
         noise = _refresh(K, size, part, values, g)
-        steps, newton_steps = _optimise(K, size, g, part, max(goal, noise), limit, plan)
+        steps, newton_steps = _optimise(K, size, g, part, max(goal, noise), limit, plan, None)
         noise = _refresh(K, size, part, values, g)
         free = _free_count(part)
         if steps < limit and free <= policy.POLISHED_FREE:
@@ -187,7 +192,7 @@ def solve_whole(
             noise = _refresh(K, size, part, values, g)
             # If that ran out of budget, it may have left the violation above the goal.
             steps_left = min(size, limit - steps)
-            steps += _optimise(K, size, g, part, max(goal, noise), steps_left, plan)[0]
+            steps += _optimise(K, size, g, part, max(goal, noise), steps_left, plan, None)[0]
             noise = _refresh(K, size, part, values, g)
 
         assess(values, part, out.outcomes, index)

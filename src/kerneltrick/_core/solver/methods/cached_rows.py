@@ -33,7 +33,7 @@ def _run_smo(
     g = np.empty(len(values))
     for v in range(len(g)):
         g[v] = variables.linear[v] - values[v]
-    steps = smo(store, width, slots, g, variables, tol, limit)
+    steps = smo(store, width, slots, g, variables, tol, limit, None)
     for v in range(len(g)):
         values[v] = variables.linear[v] - g[v]
     return steps

@@ -11,11 +11,12 @@ the last bits of its score, so that a plain maximum gives both.
 import numpy as np
 
 from kerneltrick._core import policy
+from kerneltrick._core.gram.tiles.lazy_block import LazyBlock, new_scratch, write_row
 from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.runtime.jit import helper
 from kerneltrick._core.runtime.simd import Variable, fma, inlined, steps
 from kerneltrick._core.runtime.traced import Traced
-from kerneltrick._core.runtime.vectors import fill, zeros_like
+from kerneltrick._core.runtime.vectors import fill, is_signalled, zeros_like
 from kerneltrick._core.solver.optimality import extremes, middle
 from kerneltrick._core.solver.problem import Variables
 
@@ -110,11 +111,19 @@ def _set_penalty(penalty: Array, size: int, variables: Variables, v: int) -> Non
 
 @helper
 def smo(
-    K: Array, size: int, slots: Array, gradient: Array, variables: Variables, tol: float, limit: int
+    K: Array,
+    size: int,
+    slots: Array,
+    gradient: Array,
+    variables: Variables,
+    tol: float,
+    limit: int,
+    lazy: LazyBlock | None,
 ) -> int:
     """Move β and its gradient to a violation below `tol`; return the steps, at most `limit`.
 
     K is flat, and row `slots[v]` of `size` values is variable v's. One with a negative slot stays.
+    If K is a `lazy` block's, rows are computed as they are needed.
     """
     _, _, lower, upper, group, beta = variables
     top, bottom = extremes(gradient, variables, 0)
@@ -137,6 +146,9 @@ def smo(
             half_diagonal[v] = K[slots[v] * size + v] / 2
             _set_penalty(penalty, size, variables, v)
 
+    if lazy is not None:
+        is_ready, scratch = lazy.is_ready, new_scratch(lazy)
+        write_row(lazy, 0, scratch)  # A pass that takes no step reads this row.
     i_at = j_at = taken = settled = 0
     c = int(violation > top - bottom)  # The worse group goes first.
     step = origin = other_origin = 0.0
@@ -145,7 +157,11 @@ def smo(
         i = _update_and_find_top(g, K, i_at, j_at, step * scale, origin, penalty, at, size)
         if taken >= limit:
             break
-        i_at = 0 if penalty[at + i] else slots[i] * size
+        i_row = 0 if penalty[at + i] else slots[i]
+        i_at = i_row * size
+        if lazy is not None:  # noqa: SIM102  # Numba compiles this test away only if it is alone.
+            if not is_signalled(is_ready, i_row):
+                write_row(lazy, i_row, scratch)
         origin, step = np.float64(g[i]), 0.0
         floor = epsilon * abs(half_diagonal[i]) + least  # The least curvature: LIBSVM's τ.
         j, violation = _find_partner(g, K, i, i_at, half_diagonal, floor, penalty, at + size, size)
@@ -166,6 +182,9 @@ def smo(
             _set_penalty(penalty, size, variables, i)
             _set_penalty(penalty, size, variables, j)
             j_at = slots[j] * size
+            if lazy is not None:  # noqa: SIM102
+                if not is_signalled(is_ready, j):
+                    write_row(lazy, j, scratch)
             taken += 1
             settled = 0
         if groups == 2:

@@ -8,12 +8,14 @@ Decomposition and shrinking are from Joachims, "Making large-scale SVM learning 
 Working sets of a thousand or so variables are as in Wen, Shi, Li, He and Chen, "ThunderSVM" (2018).
 """
 
+import functools
 import math
 
 import numpy as np
 
 from kerneltrick._core import policy
 from kerneltrick._core.gram.base import padded
+from kerneltrick._core.gram.tiles.lazy_block import LazyBlock, written_ahead
 from kerneltrick._core.policy import Method
 from kerneltrick._core.runtime.arrays import Array, aligned, distinct
 from kerneltrick._core.runtime.threads import stop_if_cancelled
@@ -177,7 +179,7 @@ class WorkingSetDescent(Descent):
             if len(chosen) == n_active:
                 active_set.gather()
 
-            change = self._improve(active, chosen, tol)
+            change, K = self._improve(active, chosen, tol)
             state.variables.beta[places[chosen]] = active.variables.beta[chosen]
             n_moved = int(np.count_nonzero(change))
             if not n_moved:
@@ -186,42 +188,70 @@ class WorkingSetDescent(Descent):
             if gradient.is_in_float32 and not abs(change).max() < policy.LARGEST_FLOAT32_STEP:
                 return Ending.LOST_IN_ROUNDING, chosen
 
-            active_set.move(chosen, change)
+            active_set.move(chosen, change, K)
             gradient.kernel_values += n_moved * len(active.targets)
             self._mass += (abs(change) * gradient.lengths[state.point[places[chosen]]]).sum()
             self._terms += n_moved
             if planner.is_ill_conditioned and gradient.is_in_float32:
                 return Ending.NEEDS_NEWTON, chosen
 
-    def _block(self, rows: Array) -> Array:
-        """K[rows, rows], padded and flat. It is overwritten by the next."""
-        gradient, shape = self.state.gradient, (len(rows), padded(len(rows)))
-        size = math.prod(shape) * gradient.working.dtype.itemsize
+    def _block(self, rows: Array) -> tuple[Array, LazyBlock | None]:
+        """K[rows, rows], padded, and what fills its rows if they are not yet there.
+
+        The next block overwrites it.
+        """
+        gram, shape = self.state.gradient.working, (len(rows), padded(len(rows)))
+        size = math.prod(shape) * gram.dtype.itemsize
         if size > len(self._block_memory):
             self._block_memory = aligned((size,), np.uint8)
-        K: Array = np.ndarray(shape, gradient.working.dtype, self._block_memory)
-        gradient.working.square(rows, K, gradient.threads)
-        gradient.kernel_values += len(rows) ** 2
-        return K.reshape(-1)
+        K: Array = np.ndarray(shape, gram.dtype, self._block_memory)
+        reads_every_row = self.state.planner.starts_with_newton
+        lazy = None if reads_every_row else gram.lazy_square(rows, K)
+        if lazy is None:
+            gram.square(rows, K, self.state.gradient.threads)
+        else:
+            self.state.methods |= Method.LAZY_ROWS
+        return K, lazy
 
-    def _improve(self, active: Active, chosen: Array, tol: float) -> Array:
-        """Optimise a working set, and return how far each of its variables moved."""
-        state, variables = self.state, active.variables
-        K = self._block(variables.rows[chosen])
+    def _worst_first(self, active: Active, chosen: Array) -> Array:
+        """A working set's positions, in the order in which SMO is likely to need them."""
+        variables, slack = active.variables.at(chosen), np.empty(len(chosen))
+        find_slacks(variables, active.point[chosen], active.sums[0], self.state.biases, slack)
+        return np.argsort(slack)
+
+    def _improve(self, active: Active, chosen: Array, tol: float) -> tuple[Array, Array]:
+        """Optimise a working set. Return how far each variable moved, and the block.
+
+        That has at least the rows of those that did.
+        """
+        state, variables, values = self.state, active.variables, active.sums[0]
+        K, lazy = self._block(variables.rows[chosen])
         before = variables.beta[chosen]
         newton = None
         if not state.gradient.is_in_float32:  # A float32 block is too coarse to factorise.
             newton = NewtonPlan(goes_first=state.planner.starts_with_newton)
-        steps, newton_steps = improve(
-            K, chosen, variables, active.point, active.sums[0], tol, state.steps_left, newton
-        )
+        order = functools.partial(self._worst_first, active, chosen)
+        with written_ahead(lazy, order, helpers=state.gradient.threads - 1):
+            steps, newton_steps = improve(
+                K.ravel(),
+                chosen,
+                variables,
+                active.point,
+                values,
+                tol,
+                state.steps_left,
+                newton,
+                lazy,
+            )
         state.steps += steps
         if newton_steps:
             state.methods |= Method.NEWTON
 
         beta = variables.beta[chosen]
+        change = beta - before
+        rows_used = len(chosen) if lazy is None or newton_steps else np.count_nonzero(change)
+        state.gradient.kernel_values += int(rows_used) * len(chosen)
         n_free = int(((variables.lower[chosen] < beta) & (beta < variables.upper[chosen])).sum())
-        diagonal = K[:: padded(len(chosen)) + 1]
-        stride = float(abs(beta - before).max()) * float(diagonal.mean())
+        stride = float(abs(change).max()) * float(K.diagonal().mean())
         state.planner.see_round(len(chosen), steps, n_free, stride / state.gradient_scale)
-        return beta - before
+        return change, K
