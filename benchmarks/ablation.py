@@ -66,6 +66,7 @@ SHORTCUTS = {
         is_compiled=True,
     ),
     "Newton's method first": Shortcut({"TOKEN_TURN": 10**4}, ["high C"], is_compiled=True),
+    "momentum": Shortcut({"MOST_BENDS": 0}, ["regression, high C"], is_compiled=True),
     "over-relaxation": Shortcut(
         {"RELAXATION": 1.0},
         ["regression"],

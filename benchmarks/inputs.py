@@ -76,6 +76,7 @@ INPUTS = {
     "regression": regression(10_000, 8, C=10),
     "regression of 300 features": regression(5000, 300, C=10),
     "regression, many free": regression(7000, 10, noise=0.05, C=30, epsilon=0.01),
+    "regression, high C": regression(4000, 5, C=300),
     "ν regression": regression(12_000, 3, estimator="NuSVR", C=10),
     "documents": Input(partial(documents, 20_000, 2**16, words=300), params={"C": 10}),
     "flags": Input(partial(flags, 20_000, 200, 0.15)),

@@ -35,6 +35,7 @@ ROUTES = {
     "newton": ([SVC, SVR, NuSVR], (1500, 2, 2, 1), {"C": 1e5}),
     "float32": (ESTIMATORS, (3000, 4), {}),
     "spatial_order": (ESTIMATORS, (7000, 3, 2, 0.5), {"gamma": 40}),
+    "momentum": ([SVC, SVR, NuSVR], (1500, 4, 2, 0.5), {"C": 100}),
     "lazy_rows": (ESTIMATORS, (3000, 4), {}),
     "stored_matrix": (ESTIMATORS, (400, 3), {"kernel": squared_product}),
 }
@@ -55,7 +56,7 @@ def test_every_method_runs_and_is_exact(method, estimator):
 def test_methods_that_did_not_run_are_not_reported():
     assert SVC().fit(*task(SVC, 150)).solve_report_.methods == ("whole_block",)
     unshrunk = SVC(shrinking=False).fit(*task(SVC, 5000, 4))
-    assert unshrunk.solve_report_.methods == ("working_sets", "float32", "lazy_rows")
+    assert unshrunk.solve_report_.methods == ("working_sets", "float32", "lazy_rows", "momentum")
 
 
 def test_every_method_has_a_route_and_a_description():

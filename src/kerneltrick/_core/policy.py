@@ -31,6 +31,7 @@ class Method(enum.IntFlag):
     STORED_MATRIX = enum.auto()
     REMOTE_GRADIENTS = enum.auto()
     LAZY_ROWS = enum.auto()
+    MOMENTUM = enum.auto()
 
 
 # Which method solves a problem
@@ -216,6 +217,11 @@ CACHED_ROUND_DIVISOR = 5
 
 RELAXATION, PLAIN_STEPS = 1.3, 16
 """After a few plain steps, SMO overshoots each pair's optimum, which takes fewer steps in all."""
+LAP_STEPS, LAP_EXTRA = 0.5, 20
+"""SMO's steps per variable, and a few more, between two moves by momentum."""
+MOST_BENDS, LONGEST_STRIDE = 20, 1000.0
+"""Such a move may meet so many bounds. It goes at most so many times as far as the last laps did,
+since the rounding in their gradient grows with it."""
 STEP_BYTES_PER_CYCLE, STEP_OVERHEAD_CYCLES = 5, 150
 """The price of an SMO step, against which Newton's method is weighed."""
 FIRST_TURN_STEPS, FIRST_TURN_EXTRA = 2, 100

@@ -43,6 +43,7 @@ class SolveReport:
         - "stored_matrix": the whole kernel matrix was computed once, and then read.
         - "remote_gradients": gradients were kept on a GPU or a cluster.
         - "lazy_rows": a working set's kernel rows were computed only as they were needed.
+        - "momentum": SMO went on in the direction of its recent steps.
 
     Examples
     --------

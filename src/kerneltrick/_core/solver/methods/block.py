@@ -11,12 +11,13 @@ from kerneltrick._core.gram.tiles.lazy_block import LazyBlock, write_ahead
 from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.runtime.jit import helper, jit
 from kerneltrick._core.runtime.vectors import add_scaled, fill
+from kerneltrick._core.solver.methods.momentum import smo_with_momentum
 from kerneltrick._core.solver.methods.newton import newton
-from kerneltrick._core.solver.methods.smo import smo
 from kerneltrick._core.solver.optimality import NOISE, assess
 from kerneltrick._core.solver.problem import Problems, Solutions, Variables
 
 _WHOLE_BLOCK, _NEWTON = int(policy.Method.WHOLE_BLOCK), int(policy.Method.NEWTON)
+_MOMENTUM = int(policy.Method.MOMENTUM)
 _COEFFICIENT_ROUNDINGS = 4
 """For the coefficients themselves, and for g = p - Kβ."""
 _CHOLESKY_DIVISOR = 6
@@ -49,22 +50,26 @@ def _optimise(
 ) -> tuple[int, int]:
     """Move β until the violation is below `tol`, or it is time to let Python see Ctrl-C.
 
-    SMO takes turns that double in length. Given a `plan`, Newton's method gets one whenever SMO has
-    spent as much as a factorisation costs. Return all steps, and those that were Newton's.
+    Given a `plan`, SMO takes turns that double in length, and Newton's method gets one whenever SMO
+    has spent as much as a factorisation costs. Return the steps, and which `policy.Method`s helped.
     """
     slots = np.empty(len(g), np.int64)
     for v in range(len(g)):
         slots[v] = v
     step_cycles = size * K.itemsize / policy.STEP_BYTES_PER_CYCLE + policy.STEP_OVERHEAD_CYCLES
     turn = policy.FIRST_TURN_STEPS * size + policy.FIRST_TURN_EXTRA
-    if plan is not None:  # noqa: SIM102  # Numba compiles a test for None away only if it is alone.
-        if plan.goes_first:
-            turn = policy.TOKEN_TURN
-    taken = newton_steps = 0
+    # Numba compiles a test for None away only if it stands alone.
+    if plan is None:
+        turn = int(policy.LONGEST_BLOCK_CYCLES / step_cycles) + 1
+    elif plan.goes_first:
+        turn = policy.TOKEN_TURN
+    taken = methods = 0
     refused = 0  # The size of factor that was last found too small.
     cycles = 0.0
     while cycles < policy.LONGEST_BLOCK_CYCLES:
-        steps = smo(K, size, slots, g, variables, tol, min(turn, limit - taken), lazy)
+        allowed = min(turn, limit - taken)
+        steps, had_momentum = smo_with_momentum(K, size, slots, g, variables, tol, allowed, lazy)
+        methods |= _MOMENTUM * had_momentum
         taken += steps
         cycles += steps * step_cycles
         if steps < turn:
@@ -82,12 +87,12 @@ def _optimise(
                 # A cycle does two multiplications.
                 steps, work = newton(K, size, g, variables, tol, limit - taken, most, 2 * budget)
                 taken += steps
-                newton_steps += steps
+                methods |= _NEWTON * (steps > 0)
                 cycles += work / 2
                 refused = 0 if steps else most
         longest_turn = policy.LONGEST_BLOCK_CYCLES / policy.FEWEST_TURNS / step_cycles
         turn = min(2 * turn, int(longest_turn))
-    return taken, newton_steps
+    return taken, methods
 
 
 @jit
@@ -182,7 +187,7 @@ def solve_whole(
         goal = policy.TIGHTENING * tol[index]
 
         noise = _refresh(K, size, part, values, g)
-        steps, newton_steps = _optimise(K, size, g, part, max(goal, noise), limit, plan, None)
+        steps, methods = _optimise(K, size, g, part, max(goal, noise), limit, plan, None)
         noise = _refresh(K, size, part, values, g)
         free = _free_count(part)
         if steps < limit and free <= policy.POLISHED_FREE:
@@ -197,7 +202,7 @@ def solve_whole(
 
         assess(values, part, out.outcomes, index)
         outcome = out.outcomes[index]
-        outcome.methods = _WHOLE_BLOCK | (_NEWTON if newton_steps else 0)
+        outcome.methods = _WHOLE_BLOCK | methods
         outcome.steps = steps
         outcome.kernel_values = (b - a) ** 2
         outcome.noise = noise

@@ -26,7 +26,7 @@ _MOST_LANES = 16
 """Blocks are padded for no more."""
 _LONGEST_STEP = 1e150
 """It keeps β and its square finite where there is neither curvature nor a bound."""
-_ALMOST = 1 - 1e-13
+ALMOST = 1 - 1e-13
 """A step this near to a bound reaches it, so that rounding leaves no variable barely free."""
 _FORBIDDEN = 1e30
 """Added to the scaled gradient of a variable that cannot move the way being chosen."""
@@ -177,8 +177,8 @@ def smo(
             step = min(
                 relaxation * (origin - g[j]) / scale / curvature, room_i, room_j, _LONGEST_STEP
             )
-            beta[i] = upper[i] if step >= room_i * _ALMOST else beta[i] + step
-            beta[j] = lower[j] if step >= room_j * _ALMOST else beta[j] - step
+            beta[i] = upper[i] if step >= room_i * ALMOST else beta[i] + step
+            beta[j] = lower[j] if step >= room_j * ALMOST else beta[j] - step
             _set_penalty(penalty, size, variables, i)
             _set_penalty(penalty, size, variables, j)
             j_at = slots[j] * size

@@ -232,7 +232,7 @@ class WorkingSetDescent(Descent):
             newton = NewtonPlan(goes_first=state.planner.starts_with_newton)
         order = functools.partial(self._worst_first, active, chosen)
         with written_ahead(lazy, order, helpers=state.gradient.threads - 1):
-            steps, newton_steps = improve(
+            steps, methods = improve(
                 K.ravel(),
                 chosen,
                 variables,
@@ -244,12 +244,12 @@ class WorkingSetDescent(Descent):
                 lazy,
             )
         state.steps += steps
-        if newton_steps:
-            state.methods |= Method.NEWTON
+        state.methods |= Method(methods)
 
         beta = variables.beta[chosen]
         change = beta - before
-        rows_used = len(chosen) if lazy is None or newton_steps else np.count_nonzero(change)
+        used_all = lazy is None or methods & Method.NEWTON
+        rows_used = len(chosen) if used_all else np.count_nonzero(change)
         state.gradient.kernel_values += int(rows_used) * len(chosen)
         n_free = int(((variables.lower[chosen] < beta) & (beta < variables.upper[chosen])).sum())
         stride = float(abs(change).max()) * float(K.diagonal().mean())
