@@ -11,6 +11,7 @@ shortcut by overriding its thresholds, so other modules read them as `policy.NAM
 """
 
 import enum
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -161,7 +162,7 @@ WINDOWED_FREE, WINDOW, WINDOW_VIOLATORS = MOST_KEPT, 768, 256
 """With more free variables, of which only neighbours interact, a working set is one stretch of so
 many, and a few new ones."""
 FEWEST_REMOTE_VARIABLES = 4096
-"""Fewer are often all in one working set, so their gradients need not be on a device or cluster."""
+"""Fewer are often all in one working set, so their gradients need not be on a cluster."""
 FEWEST_LAZY_ROWS = 400
 """A smaller working set's block is computed whole, since that takes fewer calls."""
 LAZY_VALUE_BYTES = 192
@@ -203,6 +204,23 @@ DRIFT_SAVING = 3
 """A drift is bounded only for so many times as many stale rows as have moved."""
 DRIFT_MARGIN = 1.25
 """Rows within this much more than their drift are updated too, which saves further passes."""
+DEVICE_FIRST_STAGE, DEVICE_SHRINKING_SHARE, FEWEST_DEVICE_VARIABLES = 2**14, 0.2, 2**15
+"""A device's `Pace`. Its products cost so little that the host's work for a round decides."""
+
+
+class Pace(NamedTuple):
+    """How eagerly a descent saves on products, at the price of more rounds."""
+
+    first_stage: int
+    shrinking_share: float
+    fewest_remote_variables: int
+
+
+def pace(*, is_on_device: bool) -> Pace:
+    if is_on_device:
+        return Pace(DEVICE_FIRST_STAGE, DEVICE_SHRINKING_SHARE, FEWEST_DEVICE_VARIABLES)
+    return Pace(FIRST_STAGE, SHRINKING_SHARE, FEWEST_REMOTE_VARIABLES)
+
 
 # SMO on cached rows
 
@@ -414,6 +432,12 @@ DEVICE_COST = 1.0
 """A device's values count as cheap, so that none is kept or stored on the host."""
 DEVICE_TILE_SOURCES = 4096
 """The height of a tile on a device. Its width is what the memory allows."""
+DEVICE_BUDGET_DIVISOR, LARGEST_DEVICE_BUDGET = 8, 4000 * 2**20
+"""Tiles get this fraction of a device's free memory, up to so many bytes. More gain nothing."""
+DEVICE_BLOCKS = 2048
+"""Blocks of threads that keep a large GPU busy."""
+MOST_LOOPED_FEATURES = {4: 32, 8: 16}
+"""By item size. With more, a device's matrix product repays writing it and reading it back."""
 SHARDED_VARIABLES = 20_000
 """A smaller problem is solved sooner by one worker alone."""
 WORKER_COPIES = 4

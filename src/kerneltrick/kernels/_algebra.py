@@ -1,7 +1,8 @@
 """Kernels made of kernels: sums, products, constants, and restrictions to some columns."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+import operator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from numbers import Integral, Real
 from typing import ClassVar
 
@@ -78,7 +79,8 @@ class Constant(Kernel):
 class _Combination(Kernel):
     metric = None
     _rules: ClassVar = {"k1": _KERNEL, "k2": _KERNEL}
-    _operation: ClassVar[np.ufunc]
+    _operation: ClassVar[Callable[..., Traced]]
+    """It overwrites its first operand, if that is an array."""
 
     def __init__(self, k1: Kernel, k2: Kernel) -> None:
         self.k1 = k1
@@ -97,9 +99,9 @@ class _Combination(Kernel):
     def combine(self, values: Iterator[Traced]) -> Traced:
         a, b = self.k1.combine(values), self.k2.combine(values)
         if np.ndim(a) > 0:
-            return self._operation(a, b, out=a)
+            return self._operation(a, b)
         if np.ndim(b) > 0:
-            return self._operation(a, b, out=b)
+            return self._operation(b, a)
         return float(self._operation(a, b))
 
 
@@ -124,7 +126,7 @@ class Sum(_Combination):
     array([[12.]])
     """
 
-    _operation = np.add
+    _operation = staticmethod(operator.iadd)
 
     def addends(self) -> Addends:
         first, second = self.k1.addends(), self.k2.addends()
@@ -160,7 +162,7 @@ class Product(_Combination):
     array([[27.]])
     """
 
-    _operation = np.multiply
+    _operation = staticmethod(operator.imul)
 
     def addends(self) -> Addends:
         first, second = self.k1.addends(), self.k2.addends()

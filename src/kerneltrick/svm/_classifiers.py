@@ -25,6 +25,7 @@ from kerneltrick._core.training.trainer import Fit
 from kerneltrick.svm import _inputs as inputs
 from kerneltrick.svm._base import C_RANGE, NU_RANGE, BaseSVM, public_sign, state_of
 from kerneltrick.svm._docstrings import with_shared_docs
+from kerneltrick.svm._model import Scored
 from kerneltrick.svm._registry import registered
 from kerneltrick.svm._textbook import TextbookAttributes
 
@@ -69,7 +70,7 @@ def _offers_probabilities(estimator: "BaseClassifier") -> bool:
     return True
 
 
-class BaseClassifier(ClassifierMixin, TextbookAttributes):
+class BaseClassifier(Scored, ClassifierMixin, TextbookAttributes):
     _parameter_constraints: ClassVar = {
         **BaseSVM._parameter_constraints,
         "probability": ["boolean", Hidden(StrOptions({"deprecated"}))],

@@ -1,6 +1,7 @@
 """What estimators and searches share: their parameters, their device, and how they are pickled."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import ClassVar, Self
 
 from sklearn.base import BaseEstimator
@@ -8,7 +9,9 @@ from sklearn.utils._param_validation import StrOptions, validate_parameter_const
 
 from kerneltrick._core.backends.base import Backend
 from kerneltrick._core.backends.devices import DEVICES
+from kerneltrick._core.runtime.arrays import Data
 from kerneltrick._core.runtime.records import Record
+from kerneltrick.svm._docstrings import with_shared_docs
 
 
 class Model(BaseEstimator, ABC):
@@ -51,6 +54,30 @@ class Model(BaseEstimator, ABC):
         other = object.__new__(type(self))
         other.__dict__.update(vars(self))
         return other
+
+
+class Scored:
+    """It goes before the scikit-learn mixin whose `score` it uses."""
+
+    _device_backend: Callable[[], Backend]
+
+    @with_shared_docs
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """The accuracy of a classifier's predictions, or the R² of a regressor's.
+
+        Parameters
+        ----------
+        {new_rows}
+        y : array-like of shape (n,), or (n, targets) for regression
+            The true labels or targets.
+        {sample_weight}
+
+        Returns
+        -------
+        float
+        """
+        y, sample_weight = map(self._device_backend().fetched, (y, sample_weight))
+        return super().score(X, y, sample_weight)  # type: ignore[misc]
 
 
 def final_estimator(model: Model) -> Model:

@@ -15,10 +15,11 @@ from kerneltrick._core.training.formulations import EpsilonRegression, Formulati
 from kerneltrick.svm import _inputs as inputs
 from kerneltrick.svm._base import C_RANGE, NU_RANGE, BaseSVM
 from kerneltrick.svm._docstrings import with_shared_docs
+from kerneltrick.svm._model import Scored
 from kerneltrick.svm._registry import registered
 
 
-class BaseRegressor(RegressorMixin, BaseSVM):
+class BaseRegressor(Scored, RegressorMixin, BaseSVM):
     _parameter_constraints: ClassVar = {**BaseSVM._parameter_constraints, "C": C_RANGE}
     C: float
 

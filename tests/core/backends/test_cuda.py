@@ -1,8 +1,6 @@
 """`device="cuda"` against the CPU. With KERNELTRICK_TEST_GPU=1 it runs on the real thing."""
 
-import dataclasses
 import math
-import os
 import pickle
 import subprocess
 import sys
@@ -12,28 +10,27 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.model_selection import KFold, cross_val_score
 
 import kerneltrick
 from kerneltrick import SVC, SVCCV, SVR, SVRCV, OneClassSVM, kernels
 from kerneltrick._core import policy
-from kerneltrick._core.backends.cuda import active
-from kerneltrick._core.backends.cuda import device as devices
+from kerneltrick._core.backends.cuda import active, cupy_device
 from kerneltrick._core.backends.cuda.gram import device_gram
-from tests.support.devices import numpy_device, strict_device
+from kerneltrick._core.gram.base import padded
+from tests.support.devices import IS_REAL, NumpyDevice, default_device
 from tests.support.problems import ESTIMATORS, assert_exact, blobs, sparse_task, task, values
 from tests.support.tables import command, fit, orchards
 
-IS_REAL = bool(os.environ.get("KERNELTRICK_TEST_GPU"))
-STRICT = devices.open_device if IS_REAL else strict_device
-
 
 @pytest.fixture(autouse=True)
-def device(request, monkeypatch):
+def device(monkeypatch):
     """Small problems take the paths of large ones."""
-    monkeypatch.setattr(devices, "open_device", opener := getattr(request, "param", STRICT))
+    monkeypatch.setattr(cupy_device, "open_device", default_device)
     monkeypatch.setattr(policy, "SMALL_BLOCK_CYCLES", 0)
-    monkeypatch.setattr(policy, "FEWEST_REMOTE_VARIABLES", 100)
-    return opener(None)
+    monkeypatch.setattr(policy, "FEWEST_DEVICE_VARIABLES", 100)
+    monkeypatch.setattr(policy, "DEVICE_FIRST_STAGE", 1000)
+    return default_device()
 
 
 def assert_as_on_the_cpu(model, X, y, weight=None, given=None):
@@ -45,9 +42,8 @@ def assert_as_on_the_cpu(model, X, y, weight=None, given=None):
     assert_allclose(ours, values(model.fit(X, y, weight), X[:300]), atol=0.03 * size)
 
 
-@pytest.mark.parametrize("device", [STRICT] if IS_REAL else [numpy_device, STRICT], indirect=True)
 @pytest.mark.parametrize("estimator", ESTIMATORS)
-def test_every_estimator(estimator, device):
+def test_every_estimator(estimator):
     X, y = task(estimator, 3000, 5)
     assert_as_on_the_cpu(estimator(), X, y, np.arange(3000) % 7)
 
@@ -60,7 +56,7 @@ def test_device_arrays(kernel, dtype, device):
     model = SVC(kernel=kernel, gamma=0.01 if kernel == "sigmoid" else "scale")
     assert_as_on_the_cpu(model, X, y, given=device.put(X))
     on_device = model.set_params(device="cuda").fit(device.put(X), device.put(y))
-    assert on_device.score(device.put(X), y) > 0.85
+    assert on_device.score(device.put(X), device.put(y), device.put(np.ones(len(y)))) > 0.85
     assert_array_equal(on_device.support_vectors_, X[on_device.support_])
 
 
@@ -110,37 +106,102 @@ def test_sparse_rows_strings_classes_and_probabilities():
 
 
 def test_little_crosses_in_a_round_and_x_stays(device, monkeypatch):
-    fetched, rounds, report = [], [], active.DeviceActiveSet._report
+    fetched, rounds = [], []
+    report, to_host = active.DeviceActiveSet._report, type(device).to_host
 
-    def to_host(array):
+    def noted(self, array, out=None):
         fetched.append(array.shape)
-        return device.to_host(array)
+        return to_host(self, array, out)
 
     def counted(*arguments):
         before, result = len(fetched), report(*arguments)
-        rounds.append(sum(map(math.prod, fetched[before:])) - 2 * len(result.free))
+        rounds.append(sum(map(math.prod, fetched[before:])) - len(result.free))
         return result
 
-    monkeypatch.setattr(
-        devices, "open_device", lambda _: dataclasses.replace(device, to_host=to_host)
-    )
+    monkeypatch.setattr(type(device), "to_host", noted)
     monkeypatch.setattr(active.DeviceActiveSet, "_report", counted)
     X, y = blobs(9000, 7, sep=0.8)
     model = SVC(device="cuda").fit(device.put(X), y)
     assert_exact(model, X, y)
-    assert 0 < max(rounds) < 3000
+    assert 0 < max(rounds) < 5000
     assert sum(shape[0] for shape in fetched if shape[1:] == (7,)) < len(model.support_) + 20
 
 
-@pytest.mark.skipif(IS_REAL, reason="It measures the host's memory.")
-def test_tiles_keep_to_the_budget():
-    X, rows = blobs(3000, 10)[0], np.arange(3000)
-    gram = device_gram(numpy_device(megabytes=4), kernels.Matern(nu=2.5), X)
+@pytest.mark.parametrize(
+    "kernel", [kernels.Matern(nu=2.5), kernels.Gaussian() * kernels.Linear() + 1], ids=repr
+)
+def test_tiles_keep_to_the_budget(kernel, monkeypatch):
+    X, rows = blobs(3000, 100)[0] / 10, np.arange(3000)
+    gram = device_gram(NumpyDevice(megabytes=4), kernel, X)
+    monkeypatch.setattr(NumpyDevice, "launch", lambda *_: None)  # A GPU has registers for that.
     tracemalloc.start()
     gram.add_product(rows, np.ones(3000), rows, np.zeros((2, 3000)), 1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 5 * 2**20
+    assert peak < 6 * 2**20
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_products_and_blocks_of_any_shape(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    monkeypatch.setattr(policy, "DEVICE_BLOCKS", int(rng.choice([1, 7, 2048])))
+    kernel = [
+        kernels.Gaussian(),
+        kernels.Polynomial(3, -1),
+        kernels.Laplacian(),
+        kernels.Tanimoto(),
+    ]
+    kernel, width = kernel[seed % 4], [1, 12, 70][seed % 3]
+    X = rng.random((700, width)) / math.sqrt(width)
+    exact = device_gram(default_device(rng.choice([0.5, 64])), kernel, X)
+    for gram, tolerance in (exact, 1e-12), (exact.as_float32(), 1e-4):
+        sources, targets = (rng.integers(700, size=rng.choice([1, 129, 420])) for _ in "st")
+        K, coef = kernel(X[sources], X[targets]), rng.normal(size=len(sources))
+        sums, block = np.ones((2, len(targets))), np.empty(K.shape, gram.dtype)
+        gram.add_product(sources, coef, targets, sums, 1)
+        assert_allclose(sums - 1, [coef @ K, abs(coef) @ abs(K)], atol=tolerance * len(coef))
+        gram.block(sources, targets, block, np.arange(len(sources))[::-1], 1)
+        assert_allclose(block[::-1], K, atol=tolerance)
+        square = np.ones((len(sources), padded(len(sources))), gram.dtype)
+        gram.square(sources, square, 1)
+        assert_allclose(square[:, : len(sources)], kernel(X[sources]), atol=tolerance)
+        assert not square[:, len(sources) :].any()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda d: np.arctan(1 / (d + 1)) * np.cos(d) ** 2 + np.log1p(d) ** -1.5 * np.sign(d - 1),
+        lambda d: (d < 1) * (1 - d) ** 3 + 2**-d + np.minimum(np.hypot(d, 1), math.inf),
+        lambda d: np.logaddexp(d, 1) + np.logaddexp2(2, -d) + np.heaviside(np.floor(d) - 2, 0.3),
+        lambda d: 3,
+    ],
+    ids=["functions", "comparisons", "rewritten", "constant"],
+)
+def test_a_users_function_may_use_any_ufunc(function, device):
+    X, rows = blobs(40, 3)[0], np.arange(40)
+    kernel, block = kernels.of_distance(function)(), np.empty((20, 20))
+    device_gram(device, kernel, X).block(rows[:20], rows[20:], block, rows[:20], 1)
+    assert_allclose(block, kernel(X[:20], X[20:]), rtol=1e-12)
+
+
+@pytest.mark.skipif(not IS_REAL, reason="It needs CuPy.")
+def test_other_libraries_arrays():
+    import cupy
+    from cupyx.scipy.sparse import csr_matrix
+
+    X, y = blobs(900, 40)
+    expected = SVC().fit(X, y).decision_function(X)
+    model, given = SVC(device="cuda"), cupy.asarray(X)
+    for rows in cupy.asfortranarray(given), given.repeat(2, axis=1)[:, ::2]:
+        assert_allclose(model.fit(rows, y).decision_function(rows), expected, atol=5e-3)
+    scores = cross_val_score(model, given, cupy.asarray(y), cv=KFold(3), error_score="raise")
+    assert_allclose(scores, cross_val_score(SVC(), X, y, cv=KFold(3)), atol=0.01)
+    with pytest.raises(ValueError, match="toarray"):
+        model.fit(csr_matrix(given), y)
+    torch = pytest.importorskip("torch")
+    rows, labels = torch.asarray(X, device="cuda").half(), torch.asarray(y, device="cuda")
+    assert_allclose(model.fit(rows, labels).decision_function(rows), expected, atol=0.02)
 
 
 @pytest.mark.parametrize("search", [SVCCV, SVRCV])
@@ -152,14 +213,14 @@ def test_searches(search, device):
     expected = model.fit(X, y).cv_results_["mean_test_score"]
     model.set_params(device="cuda").fit(device.put(X), device.put(y))
     assert_allclose(model.cv_results_["mean_test_score"], expected, atol=5e-3)
-    assert model.score(device.put(X), y) > 0.8
+    assert model.score(device.put(X), device.put(y)) > 0.8
 
 
 def test_models_travel_to_machines_without_a_gpu(tmp_path, monkeypatch):
     X, y = blobs(400)
     models = [SVC(device="cuda").fit(X, y), SVCCV(Cs=1, gammas=1, device="cuda").fit(X, y)]
     expected = [model.decision_function(X) for model in models]
-    monkeypatch.setattr(devices, "open_device", None)
+    monkeypatch.setattr(cupy_device, "open_device", None)
     for model, result in zip(models, expected, strict=True):
         kerneltrick.save(model, tmp_path / "model.ktm")
         for copy in kerneltrick.load(tmp_path / "model.ktm"), pickle.loads(pickle.dumps(model)):

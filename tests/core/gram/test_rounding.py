@@ -12,7 +12,7 @@ from kerneltrick import SVC, kernels
 from kerneltrick._core.backends.cuda.gram import device_gram
 from kerneltrick._core.gram.precomputed import PrecomputedGram, stored_whole
 from kerneltrick._core.solver.gradient import Gradient
-from tests.support.devices import numpy_device
+from tests.support.devices import default_device
 from tests.support.problems import ESTIMATORS, REGRESSORS, assert_exact, bounded_product, host_gram
 
 LONG = np.longdouble
@@ -120,7 +120,7 @@ def test_a_device_is_within_its_bounds(name):
         base, repeats = correlated_rows(rng, 30, width)
         kernel, K = kernel_and_truth(name, base, repeats, 10 ** rng.uniform(-2, 1.5))
         assert_bounds_hold(
-            device_gram(numpy_device(), kernel, base.repeat(repeats, axis=1)), K, rng
+            device_gram(default_device(), kernel, base.repeat(repeats, axis=1)), K, rng
         )
 
 

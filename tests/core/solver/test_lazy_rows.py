@@ -9,10 +9,9 @@ from scipy import sparse
 
 from kerneltrick import SVC, SVR, NuSVC, NuSVR, OneClassSVM, kernels
 from kerneltrick._core import policy
-from kerneltrick._core.gram.base import padded
+from kerneltrick._core.gram.base import Gram, padded
 from kerneltrick._core.gram.tiles.gram import TiledGram
 from kerneltrick._core.gram.tiles.lazy_block import write_ahead
-from kerneltrick._core.solver.methods import working_sets
 from tests.support.problems import assert_exact, sparse_task, task
 
 KERNELS = [
@@ -61,7 +60,7 @@ def test_rows_are_those_of_the_whole_block(kernel, layout):
 )
 def test_fits_stay_the_same(model, data, monkeypatch):
     # Reading a row that was never written would spread these NaNs.
-    monkeypatch.setattr(working_sets, "aligned", lambda shape, dtype: np.full(shape, 255, dtype))
+    monkeypatch.setattr(Gram, "block_memory", lambda _, size: np.full(size, 255, np.uint8))
     results = []
     for n_jobs in 1, 2, 5:
         model.set_params(n_jobs=n_jobs).fit(*data)

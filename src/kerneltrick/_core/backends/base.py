@@ -73,6 +73,10 @@ class Backend(ABC):
         """The machine, with its kernel values computed here."""
         return machine
 
+    def fetched(self, labels: Data) -> Data:
+        """y or its like, in this process if it is an array of this backend's own."""
+        return labels
+
     def rows_to_predict(self, X: Data, kernel: AnyKernel) -> tuple[Data, Data] | None:
         """If X is an array of this backend's own: X, checked, and its first row in this process."""
         return None

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from kerneltrick._core.gram.rounding import ErrorBound
-from kerneltrick._core.runtime.arrays import Array, Matrix, spans
+from kerneltrick._core.runtime.arrays import Array, Matrix, aligned, spans
 
 if TYPE_CHECKING:
     from kerneltrick._core.gram.tiles.lazy_block import LazyBlock
@@ -80,6 +80,7 @@ class Gram(ABC):
     """Whether all values were computed beforehand, and are only read."""
     is_remote = False
     """Whether values are computed on a device or a cluster."""
+    is_on_device = False
     is_thread_safe = True
     is_positive_semidefinite = False
     centring_shift: Array | None = None
@@ -97,6 +98,10 @@ class Gram(ABC):
     def lazy_square(self, rows: Array, out: Array) -> LazyBlock | None:
         """If it pays, write only the diagonal of `square`, and return what gives the other rows."""
         return None
+
+    def block_memory(self, size: int) -> Array:
+        """So many bytes, on a cache line, that suit being written by `square` again and again."""
+        return aligned((size,), np.uint8)
 
     def squares(self, rows: Array, offsets: Array) -> Array:
         """The padded `square` of each segment of `rows`, one after another."""

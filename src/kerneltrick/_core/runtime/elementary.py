@@ -12,7 +12,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 from kerneltrick._core.runtime.simd import UFUNCS, Value, fma, where
-from kerneltrick._core.runtime.traced import Traced, applied
+from kerneltrick._core.runtime.traced import Traced, applied, whole_power
 
 _MANTISSA = {32: 23, 64: 52}
 # Results stop short of the subnormal range, where products with them would be very slow.
@@ -84,15 +84,6 @@ def _tanh(x: Traced) -> Traced:
     return expm1 / (expm1 + 2)
 
 
-def _power(x: Traced, degree: int) -> Traced:
-    if not isinstance(degree, int):
-        raise TypeError("Only whole, constant powers are traced.")
-    if degree <= 1:
-        return x if degree == 1 else 1 / _power(x, -degree) if degree else x.like(1)
-    half = _power(x * x, degree // 2)
-    return half * x if degree % 2 else half
-
-
 UFUNCS.update(
     {
         np.exp2: _exp2,
@@ -100,7 +91,7 @@ UFUNCS.update(
         np.log2: _log2,
         np.log: lambda x: _log2(x) * math.log(2),
         np.tanh: _tanh,
-        np.power: _power,
+        np.power: whole_power,
     }
 )
 

@@ -24,3 +24,15 @@ def applied(x: Traced, function: Callable[..., Traced], parameters: Sequence[flo
         return function(x, *parameters) + np.zeros(np.shape(x))
     except (TypeError, ValueError):  # It uses `math` or `if`, which take one number.
         return np.vectorize(function, otypes=[float])(x, *parameters)
+
+
+def whole_power(x: Traced, degree: int) -> Traced:
+    """A tracer's stand-in to a constant power, by repeated squaring."""
+    if not isinstance(degree, int):
+        raise TypeError("Only whole, constant powers are traced.")
+    if degree < 0:
+        return 1 / whole_power(x, -degree)
+    if degree <= 1:
+        return x if degree else x.like(1)
+    half = whole_power(x * x, degree // 2)
+    return half * x if degree % 2 else half

@@ -325,6 +325,7 @@ class BaseSearch(Model):
         float
         """
         best = best_of(self)
+        y, sample_weight = map(self._device_backend().fetched, (y, sample_weight))
         options = {} if sample_weight is None else {"sample_weight": sample_weight}
         return float(check_scoring(best, self.scoring)(best, X, y, **options))
 

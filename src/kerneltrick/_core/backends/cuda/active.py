@@ -9,12 +9,9 @@ from kerneltrick._core.backends.cuda.device import Device, DeviceArray
 from kerneltrick._core.gram.base import Gram
 from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.solver.methods.active import Active, GradientReport, RemoteActiveSet
-from kerneltrick._core.solver.problem import Variables
 
-
-def _directions(variables: Variables) -> Array:
-    """Whether each variable can rise, and whether it can fall."""
-    return np.array([variables.beta < variables.upper, variables.beta > variables.lower])
+_SIGNS = np.array([[1.0], [-1.0]])
+"""The best variable to rise has the largest g, and the best to fall has the largest -g."""
 
 
 class DeviceActiveSet(RemoteActiveSet):
@@ -24,51 +21,57 @@ class DeviceActiveSet(RemoteActiveSet):
         self, gram: Gram, active: Active, device: Device, product: Callable[..., DeviceArray]
     ) -> None:
         super().__init__(gram, active, 1)
-        self._device, self._product, variables = device, product, active.variables
-        self._sums, self._point = device.put(active.sums.copy()), device.put(active.point)
-        self._linear, self._group = device.put(variables.linear), device.put(variables.group)
-        self._can_move = device.put(_directions(variables))
-        self._index = device.xp.arange(len(active.point), device=device.handle)
+        self._device, self._product = device, product
+        self._sums, self._signs = device.put(active.sums.copy()), device.put(_SIGNS)
+        self._buckets = 0
+
+    def _deal(self, buckets: int, groups: int) -> None:
+        """Add variables that can never move, until every bucket has equally many."""
+        variables, point, put = self.active.variables, self.active.point, self._device.put
+        filler = 0, -len(point) % buckets
+        self._point, self._linear = (
+            put(np.pad(point, filler)),
+            put(np.pad(variables.linear, filler)),
+        )
+        self._buckets, self._bucket_numbers = buckets, put(np.arange(buckets))
+        self._can_move = np.zeros((groups, 2, self._point.shape[0]), bool)
+        """By group, direction and variable."""
+        self._is_free = np.zeros(len(point), bool)
+        self._note_directions(np.arange(len(point)))
+
+    def _note_directions(self, changed: Array) -> None:
+        _, _, lower, upper, group, beta = self.active.variables.at(changed)
+        self._can_move[group, 0, changed] = can_rise = beta < upper
+        self._can_move[group, 1, changed] = can_fall = beta > lower
+        self._is_free[changed] = can_rise & can_fall
 
     def _move(self, chosen: Array, change: Array) -> None:
-        if not len(moved := np.sort(chosen[change != 0])):
-            return
-        xp, put = self._device.xp, self._device.put
-        self._sums += self._product(*self.active.moves(chosen, change))
-        # The array API cannot assign by index, so every variable looks itself up.
-        at = xp.searchsorted(put(moved[:-1]), self._index)
-        new = xp.take(put(_directions(self.active.variables.at(moved))), at, axis=1)
-        self._can_move = xp.where(xp.take(put(moved), at) == self._index, new, self._can_move)
-
-    def _candidates(self, keys: DeviceArray, buckets: int) -> DeviceArray:
-        """The variable with the largest key in each bucket, for each row of keys."""
-        xp, handle = self._device.xp, self._device.handle
-        filler = xp.full((2, -keys.shape[1] % buckets), -math.inf, device=handle)
-        keys = xp.reshape(xp.concat([keys, filler], axis=1), (2, -1, buckets))
-        winners = xp.argmax(keys, axis=1) * buckets + xp.arange(buckets, device=handle)
-        return xp.where(xp.max(keys, axis=1) > -math.inf, winners, -1)
+        if change.any():
+            self._sums += self._product(*self.active.moves(chosen, change))
+            self._note_directions(chosen)
 
     def _report(
         self, chosen: Array, change: Array, buckets: int, biases: Array, asked: Array
     ) -> GradientReport:
+        if buckets != self._buckets:
+            self._deal(buckets, len(biases))
         self._move(chosen, change)
+        # Nothing waits for the device until the first copy back, so all this overlaps the product.
         xp, put, to_host = self._device.xp, self._device.put, self._device.to_host
         values = xp.take(self._sums[0, :], self._point)
-        g = self._linear - values
-        keys = xp.where(self._can_move, xp.stack([g, -g]), -math.inf)
-        candidates, n_moving = [], 0
-        for c, bias in enumerate(biases):
-            own = xp.where(self._group == c, keys, -math.inf)
-            candidates.append(xp.reshape(self._candidates(own, buckets), (-1,)))
-            would_move = own >= put(np.array([[bias], [-bias]]))
-            n_moving += int(xp.count_nonzero(xp.any(would_move, axis=0)))
-        known = xp.concat([*candidates, xp.nonzero(xp.all(self._can_move, axis=0))[0]])
-        magnitude = 0.0
-        if len(chosen):
-            magnitude = float(xp.max(xp.take(self._sums[1, :], put(self.active.point[chosen]))))
-        first, free = np.split(to_host(known), [2 * buckets * len(biases)])
-        values = to_host(xp.take(values, xp.concat([xp.maximum(known, 0), put(asked)])))
-        return GradientReport(first.reshape(-1, 2, buckets), free, values, n_moving, magnitude)
+        keys = xp.where(put(self._can_move), self._signs * (self._linear - values), -math.inf)
+        is_moving = xp.any(keys >= put(biases[:, None, None] * _SIGNS), axis=(0, 1))
+        by_bucket = xp.reshape(keys, (len(biases), 2, -1, buckets))
+        winners = xp.argmax(by_bucket, axis=2) * buckets + self._bucket_numbers
+        free = np.flatnonzero(self._is_free)
+        wanted = xp.concat([self._device.flat(winners), put(np.concatenate([free, asked]))])
+        magnitudes = xp.take(self._sums[1, :], put(self.active.point[chosen]))
+        values, n_moving = xp.take(values, wanted), xp.count_nonzero(is_moving)
+
+        candidates = to_host(winners)
+        candidates[~np.take_along_axis(self._can_move, candidates, axis=2)] = -1
+        magnitude = float(to_host(magnitudes).max(initial=0))
+        return GradientReport(candidates, free, to_host(values), int(n_moving), magnitude)
 
     def _collect(self, chosen: Array, change: Array) -> Array:
         self._move(chosen, change)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from kerneltrick._core.backends.base import Backend
-from kerneltrick._core.backends.cuda import device as devices
+from kerneltrick._core.backends.cuda import cupy_device
 from kerneltrick._core.backends.cuda.expansion import DeviceExpander
 from kerneltrick._core.backends.cuda.gram import DeviceBuilder, check_supported
 from kerneltrick._core.backends.cuda.rows import DeviceRows
@@ -25,12 +25,12 @@ class CudaBackend(Backend):
 
     @contextmanager
     def placed(self, X: Data, labels: Sequence[Data]) -> Iterator[tuple[Data, Sequence[Data]]]:
-        device = devices.open_device(self.megabytes)
+        device = cupy_device.open_device(self.megabytes)
         rows = DeviceRows(device, X) if device.holds(X) else X
         yield rows, [device.fetched(label) for label in labels]
 
     def gram_builder(self, data: Dataset) -> GramBuilder:
-        device, rows = devices.open_device(self.megabytes), data.rows
+        device, rows = cupy_device.open_device(self.megabytes), data.rows
         if isinstance(rows, HostRows):
             return DeviceBuilder(device, rows.in_full(data.samples))
         assert isinstance(rows, DeviceRows)
@@ -39,8 +39,11 @@ class CudaBackend(Backend):
     def evaluating(self, machine: Machine) -> Machine:
         return machine.through(DeviceExpander(self.megabytes))
 
+    def fetched(self, labels: Data) -> Data:
+        return cupy_device.open_device(self.megabytes).fetched(labels)
+
     def rows_to_predict(self, X: Data, kernel: AnyKernel) -> tuple[Data, Data] | None:
-        device = devices.open_device(self.megabytes)
+        device = cupy_device.open_device(self.megabytes)
         if not device.holds(X):
             return None
         rows = DeviceRows(device, X)

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from kerneltrick._core import policy
-from kerneltrick._core.backends.cuda import device as devices
-from kerneltrick._core.backends.cuda.device import DeviceArray
+from kerneltrick._core.backends.cuda import cupy_device
+from kerneltrick._core.backends.cuda.device import Device, DeviceArray
 from kerneltrick._core.backends.cuda.gram import Placed, check_supported, device_gram
 from kerneltrick._core.gram.base import Terms
 from kerneltrick._core.gram.function import AnyKernel
@@ -21,9 +21,7 @@ class DeviceExpansion(Expansion):
     is_thread_safe = False
     cycles_per_row = 1.0
 
-    def __init__(
-        self, device: devices.Device, kernel: Kernel, vectors: Matrix, terms: Terms
-    ) -> None:
+    def __init__(self, device: Device, kernel: Kernel, vectors: Matrix, terms: Terms) -> None:
         self._device, self._count = device, terms.sums
         self._tiles: list[tuple[Placed, Array, DeviceArray]] = []
         self.block_rows = policy.PREDICTED_ENTRIES
@@ -33,23 +31,24 @@ class DeviceExpansion(Expansion):
         if isinstance(kernel, Linear):
             vectors = primal_weights(vectors, terms)
             coef = sparse.eye_array(terms.sums, format="csc")
-        self._gram = device_gram(device, kernel, vectors)
-        for span in spans(vectors.shape[0], policy.DEVICE_TILE_SOURCES):
+        gram = self._gram = device_gram(device, kernel, vectors)
+        for span in spans(vectors.shape[0], gram.height):
             # Vectors come class by class, so a tile has terms in few of the sums.
             used = np.unique(coef[:, span].indices)
-            placed = self._gram.place(np.arange(span.start, span.stop))
-            self._tiles.append((placed, used, device.put(coef[:, span].tocsr()[used].toarray())))
-        height = max(
-            min(vectors.shape[0], policy.DEVICE_TILE_SOURCES), self._gram.width, terms.sums
-        )
-        self.block_rows = max(1, device.tile_values // height)
+            x = gram.place(np.arange(span.start, span.stop))
+            self._tiles.append((x, used, gram.weights(coef[:, span].tocsr()[used].toarray(), x)))
+        self.block_rows = max(1, gram.length * gram.height // max(gram.height, terms.sums))
 
     def sums(self, Z: Data, rows: slice | Array) -> Array:
         Z = Z[rows, :] if self._device.holds(Z) else rows_at(Z, rows)
         out = np.zeros((self._count, Z.shape[0]))
         z = self._gram.place_new(Z) if self._tiles else []
-        for x, used, coef in self._tiles:
-            out[used] += self._device.to_host(coef @ self._gram.tile(x, z))
+        for x, used, weights in self._tiles:
+            if len(used) == 1:  # Then the values need never be written.
+                sums = self._gram.sums(x, weights[0, :], z)[:1, :]
+            else:
+                sums = weights @ self._gram.tile(x, z)
+            out[used] += self._device.to_host(sums)[:, : Z.shape[0]]
         return out
 
 
@@ -60,5 +59,5 @@ class DeviceExpander:
     def __call__(
         self, kernel: AnyKernel, vectors: Data, support: Array, terms: Terms, threads: int
     ) -> Expansion:
-        device = devices.open_device(self.megabytes)
+        device = cupy_device.open_device(self.megabytes)
         return DeviceExpansion(device, check_supported(kernel), vectors, terms)

@@ -1,14 +1,18 @@
 """Gram matrices whose rows are on a device, and whose values are computed there in tiles."""
 
 import functools
+import math
+import operator
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NoReturn, Self, TypeAlias
+
+import numpy as np
 
 from kerneltrick._core import policy
 from kerneltrick._core.backends.cuda.active import DeviceActiveSet
 from kerneltrick._core.backends.cuda.device import Device, DeviceArray
-from kerneltrick._core.backends.cuda.formulas import Values, kernel_tile
+from kerneltrick._core.backends.cuda.panels import PANEL_MULTIPLE, Panel, Tiles, pack
 from kerneltrick._core.gram.base import FLOAT32, FLOAT64, Precision
 from kerneltrick._core.gram.composed import Embedding
 from kerneltrick._core.gram.factory import GramBuilder, gram_of
@@ -22,19 +26,25 @@ from kerneltrick._core.solver.methods.active import Active, RemoteActiveSet, Rem
 from kerneltrick.kernels import Constant, Kernel, Linear
 from kerneltrick.kernels._metrics import SQUARED_DISTANCE
 
-Placed: TypeAlias = list[DeviceArray]
-"""Some rows, ready for tiles: arrays whose first axis goes by row."""
+Placed: TypeAlias = list[Panel]
+"""Some rows, ready for tiles: a panel for each of the kernel's leaves."""
 
-
-def part_of(placed: Placed, rows: slice) -> Placed:
-    return [array[rows, ...] for array in placed]
+_LEAF_COPIES, _COMBINED_COPIES = 2, 8
+"""Arrays of a tile's size that are alive at once: inner products and values, or several leaves'."""
 
 
 class DeviceGram(RemoteGram):
+    """A tile has at most `height` sources and `length` targets, so that it keeps to the budget."""
+
     cost = policy.DEVICE_COST
-    device: Device
-    width: int
-    """Numbers in a placed row."""
+    is_on_device = True
+
+    def _size_tiles(self, device: Device, width: int, copies: int) -> None:
+        """For rows of `width` numbers, and so many arrays of a tile's size at a time."""
+        self.device, self.width, values = device, width, device.values_in_budget(copies)
+        height = min(policy.DEVICE_TILE_SOURCES, math.isqrt(values), values // width)
+        self.height = _whole_panels(height)
+        self.length = _whole_panels(values // max(self.height, width))
 
     @abstractmethod
     def place(self, rows: Array) -> Placed:
@@ -44,48 +54,73 @@ class DeviceGram(RemoteGram):
     def place_new(self, Z: Matrix | DeviceArray) -> Placed: ...
 
     @abstractmethod
-    def tile(self, x: Placed, z: Placed) -> DeviceArray: ...
+    def tile(self, x: Placed, z: Placed) -> DeviceArray:
+        """K[x, z], with the panels' repeats."""
 
-    def steps(self, count: int, others: int = 0) -> Iterator[slice]:
-        """Spans of `count` rows that make tiles with so many others, within the budget."""
-        for span in spans(count, self.device.tile_values // max(others, self.width)):
+    def weights(self, coef: Array, x: Placed) -> DeviceArray:
+        """Coefficients, by source along their last axis, with zeros for the panels' repeats."""
+        padded = np.zeros((*coef.shape[:-1], x[0].stride), self.dtype)
+        padded[..., : x[0].n_rows] = coef
+        return self.device.put(padded)
+
+    def sums(self, x: Placed, weights: DeviceArray, z: Placed) -> DeviceArray:
+        """`weights @ K[x, z]` and its magnitude, in float64, with z's repeats."""
+        xp, K = self.device.xp, self.tile(x, z)
+        return xp.stack([weights @ K, xp.abs(weights) @ xp.abs(K)])
+
+    def pieces(self, targets: Array) -> Iterator[Placed]:
+        return (self.place(targets[span]) for span in spans(len(targets), self.length))
+
+    def product(self, sources: Array, coef: Array, pieces: Iterable[Placed]) -> DeviceArray:
+        """Sums and magnitudes at the targets of all the `pieces`."""
+        lots = []
+        for span in spans(len(sources), self.height):
+            x = self.place(sources[span])
+            lots.append((x, self.weights(coef[span], x)))
+        totals = []
+        for z in pieces:
             stop_if_cancelled()
-            yield span
-
-    def sums(self, x: Placed, coef: DeviceArray, z: Placed) -> DeviceArray:
-        """`coef @ K[x, z]` and its magnitude, in float64."""
-        xp, pieces = self.device.xp, []
-        for span in self.steps(z[0].shape[0], coef.shape[0]):
-            K = xp.astype(self.tile(x, part_of(z, span)), xp.float64, copy=False)
-            pieces.append(xp.stack([coef @ K, xp.abs(coef) @ xp.abs(K)]))
-        return xp.concat(pieces, axis=1)
-
-    def product(self, sources: Array, coef: Array, z: Placed) -> DeviceArray:
-        size = min(policy.DEVICE_TILE_SOURCES, self.device.tile_values // self.width)
-        return sum(
-            self.sums(self.place(sources[span]), self.device.put(coef[span]), z)
-            for span in spans(len(sources), size)
-        )
+            total = functools.reduce(operator.iadd, (self.sums(*lot, z) for lot in lots))
+            totals.append(total[:, : z[0].n_rows])
+        return totals[0] if len(totals) == 1 else self.device.xp.concat(totals, axis=1)
 
     def add_product(
         self, sources: Array, coef: Array, targets: Array, out: Array, threads: int
     ) -> None:
-        for span in self.steps(len(targets)):
-            z = self.place(targets[span])
-            out[:, span] += self.device.to_host(self.product(sources, coef, z))
+        # Waiting for each result keeps the device's queue short, so that Ctrl-C is seen.
+        for span in spans(len(sources), self.length) if len(targets) else []:
+            out += self.device.to_host(
+                self.product(sources[span], coef[span], self.pieces(targets))
+            )
 
     def block(self, sources: Array, targets: Array, out: Array, slots: Array, threads: int) -> None:
-        for rows in self.steps(len(sources)):
+        for rows in spans(len(sources), self.height):
             x = self.place(sources[rows])
-            for columns in self.steps(len(targets), rows.stop - rows.start):
-                tile = self.tile(x, self.place(targets[columns]))
+            for columns in spans(len(targets), self.length):
+                stop_if_cancelled()
+                z = self.place(targets[columns])
+                tile = self.tile(x, z)[: x[0].n_rows, : z[0].n_rows]
                 out[slots[rows], columns] = self.device.to_host(tile)
 
+    def square(self, rows: Array, out: Array, threads: int) -> None:
+        if len(rows) > self.height:
+            super().square(rows, out, threads)
+            return
+        x = self.place(rows)
+        tile = self.tile(x, x)
+        tile[:, len(rows) :] = 0
+        self.device.to_host(tile[: len(rows), : out.shape[1]], out)
+
+    def block_memory(self, size: int) -> Array:
+        return self.device.host_memory(size)
+
     def active_set(self, active: Active) -> RemoteActiveSet:
-        xp, targets = self.device.xp, active.targets
-        pieces = [self.place(targets[span]) for span in self.steps(len(targets))]
-        z = [xp.concat(arrays) for arrays in zip(*pieces, strict=True)]
-        return DeviceActiveSet(self, active, self.device, functools.partial(self.product, z=z))
+        product = functools.partial(self.product, pieces=list(self.pieces(active.targets)))
+        return DeviceActiveSet(self, active, self.device, product)
+
+
+def _whole_panels(count: int) -> int:
+    return max(1, count // PANEL_MULTIPLE) * PANEL_MULTIPLE
 
 
 class LeafGram(FormulaGram, DeviceGram):
@@ -100,29 +135,34 @@ class LeafGram(FormulaGram, DeviceGram):
         centre: DeviceArray = None,
     ) -> None:
         assert kernel.metric is not None
-        self.device, self.width, self._X, self._centre = device, X.shape[1], X, centre
-        self.dtype, self._power = dtype, kernel.metric.power
+        self._size_tiles(device, X.shape[1], _LEAF_COPIES)
+        self._X, self._centre, self.dtype, self._power = X, centre, dtype, kernel.metric.power
         if kernel.metric is SQUARED_DISTANCE:
             self._centre = mean_of(device, X)
-        norms = [self.place_new(X[span, :])[1] for span in self.steps(X.shape[0])]
-        super().__init__(kernel, device.to_host(device.xp.concat(norms)), is_sparse=False)
+        super().__init__(kernel, self.for_all_rows(lambda panel: panel.norms), is_sparse=False)
         if self._by_differences and dtype == FLOAT64:
             self._centre = None  # Moving the rows would only round them.
+        self._tiles = Tiles(device, kernel, dtype, self.width, self._by_differences)
+
+    def for_all_rows(self, measure: Callable[[Panel], DeviceArray]) -> Array:
+        panels = (placed[0] for placed in self.pieces(np.arange(self._X.shape[0])))
+        parts = [measure(panel)[: panel.n_rows] for panel in panels]
+        return self.device.to_host(self.device.xp.concat(parts))
+
+    def _packed(self, X: DeviceArray, rows: Array) -> Placed:
+        return [pack(self.device, X, rows, self._centre, self.dtype, self._power)]
 
     def place(self, rows: Array) -> Placed:
-        return self.place_new(self.device.xp.take(self._X, self.device.put(rows), axis=0))
+        return self._packed(self._X, rows)
 
     def place_new(self, Z: Matrix | DeviceArray) -> Placed:
-        xp = self.device.xp
-        Z = xp.astype(self.device.matrix(Z), xp.float64, copy=False)
-        Z = Z if self._centre is None else Z - self._centre
-        kind = xp.float32 if self.dtype == FLOAT32 else xp.float64
-        Z = xp.astype(Z, kind, copy=False)
-        norms = xp.sum(Z * Z if self._power == 2 else xp.abs(Z), axis=1, dtype=xp.float64)
-        return [Z, xp.astype(norms, kind, copy=False)]
+        return self._packed(self.device.matrix(Z), np.arange(Z.shape[0]))
 
     def tile(self, x: Placed, z: Placed) -> DeviceArray:
-        return kernel_tile(self.device.xp, self._kernel, self._by_differences, x, z)
+        return self._tiles.values(x[0], z[0])
+
+    def sums(self, x: Placed, weights: DeviceArray, z: Placed) -> DeviceArray:
+        return self._tiles.sums(x[0], weights, z[0])
 
     def _in_float32(self) -> Self:
         return type(self)(self.device, self._kernel, self._X, FLOAT32)
@@ -134,7 +174,7 @@ class LeafGram(FormulaGram, DeviceGram):
         return super()._rounds_rows() or self._centre is not None
 
     def error_at(self, norms: Reals) -> ErrorBound:
-        # A device's `exp` may be off by two units, and no multiplication is fused with an addition.
+        # A device has elementary functions of its own, and need not fuse a product with a sum.
         relative, absolute = super().error_at(norms)
         return ErrorBound(2 * relative, 2 * absolute)
 
@@ -147,10 +187,10 @@ class LinearLeafGram(LeafGram):
     def as_float32(self) -> Self:
         return self
 
-    def sums(self, x: Placed, coef: DeviceArray, z: Placed) -> DeviceArray:
-        xp = self.device.xp
-        bound = xp.sqrt(z[1]) * (xp.abs(coef) @ xp.sqrt(x[1]))
-        return xp.stack([z[0] @ (coef @ x[0]), bound])
+    def sums(self, x: Placed, weights: DeviceArray, z: Placed) -> DeviceArray:
+        xp, (sources,), (targets,) = self.device.xp, x, z
+        bound = xp.sqrt(targets.norms) * (xp.abs(weights) @ xp.sqrt(sources.norms))
+        return xp.stack([(sources.features @ weights) @ targets.features, bound])
 
 
 def mean_of(device: Device, X: DeviceArray) -> DeviceArray:
@@ -161,7 +201,7 @@ class CombinedGram(DeviceGram):
     """Sums and products, and leaves with a view of their own, which is made on the host."""
 
     def __init__(self, device: Device, kernel: Kernel, X: Matrix | DeviceArray) -> None:
-        self.device, self._kernel = device, kernel
+        self._kernel = kernel
         self.is_positive_semidefinite = kernel.is_positive_semidefinite
         leaves = kernel.leaves() or [Constant(0)]  # It gives constant tiles their shape.
         self._views = [_view(device, leaf, X) for leaf in leaves]
@@ -169,25 +209,22 @@ class CombinedGram(DeviceGram):
             LeafGram(device, leaf.core, device.matrix(X if view is None else view.X))
             for leaf, view in zip(leaves, self._views, strict=True)
         ]
-        self.width = sum(part.width for part in self._parts)
+        self._size_tiles(device, sum(part.width for part in self._parts), _COMBINED_COPIES)
 
     def largest_value(self) -> float:
         return abs(self._kernel.combine(part.largest_value() for part in self._parts))
 
     def place(self, rows: Array) -> Placed:
-        return [array for part in self._parts for array in part.place(rows)]
+        return [part.place(rows)[0] for part in self._parts]
 
     def place_new(self, Z: Matrix | DeviceArray) -> Placed:
         views = (view.embed(self.device.fetched(Z)) if view else Z for view in self._views)
-        return [a for part, Z in zip(self._parts, views, strict=True) for a in part.place_new(Z)]
+        return [part.place_new(Z)[0] for part, Z in zip(self._parts, views, strict=True)]
 
     def tile(self, x: Placed, z: Placed) -> DeviceArray:
-        tiles = (
-            Values(self.device.xp, part.tile(x[2 * k : 2 * k + 2], z[2 * k : 2 * k + 2]))
-            for k, part in enumerate(self._parts)
-        )
+        tiles = (part.tile([x[k]], [z[k]]) for k, part in enumerate(self._parts))
         values = self._kernel.combine(tiles)
-        return (values if isinstance(values, Values) else 0 * next(tiles) + values).array
+        return 0 * next(tiles) + values if isinstance(values, float) else values
 
     def rounding_error(self, targets: Array | None = None) -> ErrorBound:
         leaves = [part.rounding_error(targets) for part in self._parts]
@@ -240,8 +277,7 @@ class DeviceBuilder(GramBuilder):
             return LinearLeafGram(device, Linear(), X)
         centre = mean_of(device, X)
         gram = LinearLeafGram(device, Linear(), X, centre=centre)
-        shifts = [gram.place_new(X[span, :])[0] @ centre for span in gram.steps(X.shape[0])]
-        gram.centring_shift = device.to_host(device.xp.concat(shifts))
+        gram.centring_shift = gram.for_all_rows(lambda panel: centre @ panel.features)
         return gram
 
     def formula(self, kernel: Kernel) -> DeviceGram:

@@ -10,6 +10,9 @@ from kerneltrick._core.data.samples import Samples
 from kerneltrick._core.runtime.arrays import Array, Matrix, spans
 from kerneltrick.kernels import Kernel
 
+_COPIES = 8
+"""Arrays of the size of a span of rows that may be alive at once."""
+
 
 class DeviceRows(RemoteRows):
     """They are checked where they are, and never copied whole."""
@@ -30,7 +33,7 @@ class DeviceRows(RemoteRows):
         self.first_row = self[np.zeros(1, np.int64)]
 
     def _spans(self) -> list[slice]:
-        return spans(self.shape[0], self._device.tile_values // self.shape[1])
+        return spans(self.shape[0], self._device.values_in_budget(_COPIES) // self.shape[1])
 
     def for_predicting(self, rows: Array) -> DeviceArray:
         return self._device.xp.take(self.X, self._device.put(rows), axis=0)

@@ -17,7 +17,7 @@ from kerneltrick._core import policy
 from kerneltrick._core.gram.base import padded
 from kerneltrick._core.gram.tiles.lazy_block import LazyBlock, written_ahead
 from kerneltrick._core.policy import Method
-from kerneltrick._core.runtime.arrays import Array, aligned, distinct
+from kerneltrick._core.runtime.arrays import Array, distinct
 from kerneltrick._core.runtime.threads import stop_if_cancelled
 from kerneltrick._core.solver.methods.active import Active, ActiveSet, RemoteGram
 from kerneltrick._core.solver.methods.block import NewtonPlan, improve
@@ -37,13 +37,14 @@ class WorkingSetDescent(Descent):
     def __init__(self, state: SolverState) -> None:
         super().__init__(state)
         state.methods |= Method.WORKING_SETS
+        self._pace = policy.pace(is_on_device=state.gradient.working.is_on_device)
         self._block_memory = np.empty(0, np.uint8)
         self._mass, self._terms = 0.0, 0
         """Σ |Δβ| × length, and the number of those changes, since the active set was chosen."""
 
     def begin(self) -> Ending:
         state = self.state
-        is_large = len(state.gradient.rows) >= 2 * policy.FIRST_STAGE
+        is_large = len(state.gradient.rows) >= 2 * self._pace.first_stage
         if is_large and state.settings.shrinking and not state.variables.beta.any():
             return self._descend_in_stages()
         state.gradient.update(state.coef())
@@ -65,7 +66,7 @@ class WorkingSetDescent(Descent):
         state.methods |= Method.STAGES
         count, ticket = len(gradient.rows), self._tickets()
         enough = float(np.std(variables.linear)) * policy.STAGE_TOLERANCE
-        stage = first_stage = math.ceil(math.log2(count / policy.FIRST_STAGE))
+        stage = first_stage = math.ceil(math.log2(count / self._pace.first_stage))
         admitted = ticket < 2.0**-stage
         while True:
             gradient.update(state.coef(), admitted)
@@ -139,7 +140,8 @@ class WorkingSetDescent(Descent):
 
     def _active_set(self, active: Active) -> ActiveSet:
         gram = self.state.gradient.working
-        if isinstance(gram, RemoteGram) and len(active.point) >= policy.FEWEST_REMOTE_VARIABLES:
+        is_large = len(active.point) >= self._pace.fewest_remote_variables
+        if isinstance(gram, RemoteGram) and is_large:
             self.state.methods |= Method.REMOTE_GRADIENTS
             return gram.active_set(active)
         return ActiveSet(gram, active, self.state.gradient.threads)
@@ -164,7 +166,8 @@ class WorkingSetDescent(Descent):
             ending, goal = state.judge(violation, active_set.magnitude, enough)
             if ending:
                 return ending, chosen
-            would_shrink = _worth_keeping(n_free + n_violators) < policy.SHRINKING_SHARE * n_active
+            worth_keeping = _worth_keeping(n_free + n_violators)
+            would_shrink = worth_keeping < self._pace.shrinking_share * n_active
             if would_shrink and state.settings.shrinking and self._terms:
                 return None, chosen
 
@@ -203,7 +206,7 @@ class WorkingSetDescent(Descent):
         gram, shape = self.state.gradient.working, (len(rows), padded(len(rows)))
         size = math.prod(shape) * gram.dtype.itemsize
         if size > len(self._block_memory):
-            self._block_memory = aligned((size,), np.uint8)
+            self._block_memory = gram.block_memory(size)
         K: Array = np.ndarray(shape, gram.dtype, self._block_memory)
         reads_every_row = self.state.planner.starts_with_newton
         lazy = None if reads_every_row else gram.lazy_square(rows, K)
