@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 import kerneltrick
 import kerneltrick.dask
 from benchmarks.contestants import best_time
-from benchmarks.scenarios import classes
+from benchmarks.generated import classes
 from benchmarks.suite import describe_machine
 from kerneltrick._core.backends.dask import cluster
 

@@ -11,7 +11,7 @@ from sklearn.metrics import pairwise
 from sklearn.preprocessing import normalize
 
 from benchmarks.contestants import best_time
-from benchmarks.scenarios import classes
+from benchmarks.generated import classes
 from benchmarks.suite import describe_machine
 from kerneltrick import SVC, kernels
 from tests.oracles.optimality import kkt_violation

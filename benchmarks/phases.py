@@ -1,16 +1,18 @@
-"""Where a fit's time goes on one thread, and how much all threads gain."""
+"""Where a fit's time goes on one thread, how much of it is serial, and what threads gain."""
 
 import functools
+import sys
 import time
 import warnings
 from collections import Counter
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, nullcontext
 from unittest import mock
 
 from benchmarks.turns import best_in_turns
 
 PHASES = "set-up", "select", "SMO", "blocks", "move", "update", "check", "rest"
-_SECONDS = 3.0
+_SECONDS, _CLOCKED_RUNS = 2.0, 3
+_PROJECTED_CORES = 8, 16
 
 
 def _entry_points():
@@ -49,38 +51,67 @@ def _entry_points():
     }
 
 
-@contextmanager
-def clocked():
-    """Seconds by phase, of whatever runs on one thread within the block."""
-    seconds, stack = Counter(), ["rest"]
-    last = time.perf_counter()
+class _Clock:
+    """Seconds by phase, and those that only one thread could have spent."""
 
-    def charge():
-        nonlocal last
-        now = time.perf_counter()
-        seconds[stack[-1]] += now - last
-        last = now
+    def __init__(self):
+        self.seconds, self.serial = Counter(), 0.0
+        self._phases, self._shared_depth = ["rest"], 0
 
-    def timed(phase, function):
+    def start(self):
+        self._last = time.perf_counter()
+
+    def charge(self):
+        now, phase = time.perf_counter(), self._phases[-1]
+        self.seconds[phase] += now - self._last
+        if not self._shared_depth or phase == "rest":  # Python's lock admits one thread.
+            self.serial += now - self._last
+        self._last = now
+
+    def timed(self, phase, function):
         def wrapper(*arguments, **options):
-            charge()
-            stack.append(phase)
+            self.charge()
+            self._phases.append(phase)
             try:
                 return function(*arguments, **options)
             finally:
-                charge()
-                stack.pop()
+                self.charge()
+                self._phases.pop()
 
         return wrapper
 
+    def for_each(self, task, count, threads):
+        """Run on this thread what several would have shared."""
+        is_shared = min(count, threads) > 1
+        self.charge()
+        self._shared_depth += is_shared
+        for index in range(count):
+            task(index)
+        self.charge()
+        self._shared_depth -= is_shared
+
+
+def clocked(action):
+    """The clock of an action, all of whose tasks run on this thread."""
+    from kerneltrick._core.gram.tiles import lazy_block
+    from kerneltrick._core.runtime.threads import for_each
+
     with ExitStack() as patches:
+        clock = _Clock()
         for phase, places in _entry_points().items():
             for owner, name in places:
-                wrapper = timed(phase, getattr(owner, name))
+                wrapper = clock.timed(phase, getattr(owner, name))
                 patches.enter_context(mock.patch.object(owner, name, wrapper))
-        last = time.perf_counter()
-        yield seconds
-        charge()
+        for name, module in list(sys.modules.items()):
+            if name.startswith("kerneltrick.") and vars(module).get("for_each") is for_each:
+                patches.enter_context(mock.patch.object(module, "for_each", clock.for_each))
+        patches.enter_context(
+            mock.patch.object(lazy_block, "in_background", lambda *_: nullcontext())
+        )
+        clock.start()
+        action()
+        clock.charge()
+    return clock
 
 
 def _fit_seconds(model, X, y):
@@ -93,18 +124,22 @@ def break_down(cases, folder, n_jobs):
     import kerneltrick
 
     warnings.simplefilter("ignore")
-    print(f"| case | one thread, s | {' | '.join(PHASES)} | gain from threads | methods |")
-    print("|---|" + "--:|" * (len(PHASES) + 2) + "---|")
+    columns = ["one thread, s", *PHASES, "gain from threads", "serial"]
+    columns += [f"*projected:* {cores} cores" for cores in _PROJECTED_CORES]
+    print(f"| case | {' | '.join(columns)} |\n|---|" + "--:|" * len(columns))
     for case in cases:
         X, y, *_ = case.load(folder)
-        alone, together = (
+        alone, together, split = (
             getattr(kerneltrick, case.estimator)(**case.params, n_jobs=threads)
-            for threads in (1, n_jobs)
+            for threads in (1, n_jobs, 2)
         )
         runs = [functools.partial(_fit_seconds, model, X, y) for model in (alone, together)]
         (one,), (many,) = best_in_turns(runs, _SECONDS)
-        with clocked() as seconds:
-            alone.fit(X, y)
-        shares = " | ".join(f"{100 * seconds[phase] / seconds.total():.0f}" for phase in PHASES)
-        methods = ", ".join(alone.solve_report_.methods)
-        print(f"| {case.name} | {one:.3f} | {shares} | {one / many:.2f}× | {methods} |", flush=True)
+        clocks = [clocked(functools.partial(split.fit, X, y)) for _ in range(_CLOCKED_RUNS)]
+        clock = min(clocks, key=lambda clock: clock.seconds.total())
+        total = clock.seconds.total()
+        serial = clock.serial / total
+        cells = [f"{one:.3f}", *(f"{100 * clock.seconds[phase] / total:.0f}" for phase in PHASES)]
+        cells += [f"{one / many:.2f}×", f"{100 * serial:.0f}"]
+        cells += [f"*{1 / (serial + (1 - serial) / cores):.1f}×*" for cores in _PROJECTED_CORES]
+        print(f"| {case.name} | {' | '.join(cells)} |", flush=True)

@@ -6,27 +6,19 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from functools import partial
 
 import numpy as np
 from sklearn import datasets, svm
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.preprocessing import scale
 
 import kerneltrick
 from benchmarks.contestants import best_time, peak_megabytes
+from benchmarks.generated import classes
 from benchmarks.suite import describe_machine
 from kerneltrick._core.gram.tiles.gram import TiledGram
-from tests.oracles.optimality import kkt_violation
 
 ESTIMATORS = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
-
-
-def classes(n, d=20, k=2, **options):
-    options = {"n_informative": min(d, 10), "n_redundant": 0, "random_state": 0, **options}
-    X, y = datasets.make_classification(n, d, n_classes=k, **options)
-    return scale(X), y
 
 
 def compare(label, ours, theirs, repeats=3):
@@ -153,58 +145,9 @@ def million():
     print(f"predict ten million ({rows.nbytes >> 20} MB): {seconds[1]:.1f} s, peak {peak:.0f} MB")
 
 
-def untuned():
-    """Other parameters and shapes of data, against the faster peer."""
-    import sklearnex.svm
-
-    X, y = classes(8000)
-    friedman = datasets.make_friedman1(6000, noise=1, random_state=0)
-    inputs = {
-        **{
-            f"C={C:g}, gamma={gamma:g}": ("SVC", {"C": C, "gamma": gamma}, X, y)
-            for C, gamma in [
-                (2**-5, 2**-7),
-                (2, 2**-15),
-                (2**15, 2**-9),
-                (2**11, 2**-5),
-                (8, 0.5),
-                (1, 8),
-            ]
-        },
-        "unscaled": ("SVC", {}, X * np.geomspace(0.1, 1000, 20) + 50, y),
-        "1% minority": (
-            "SVC",
-            {"class_weight": "balanced"},
-            *classes(20_000, weights=[0.99], flip_y=0),
-        ),
-        "100 classes of 50": ("SVC", {}, *classes(5000, k=100, n_clusters_per_class=1)),
-        "30 classes of 400": ("SVC", {}, *classes(12_000, 40, 30, n_clusters_per_class=1)),
-        "10,000 features": ("SVC", {}, *classes(2000, 10_000)),
-        "two features": ("SVC", {"C": 10}, *datasets.make_moons(30_000, noise=0.3, random_state=0)),
-        "linear": ("SVC", {"kernel": "linear"}, X, y),
-        "polynomial": ("SVC", {"kernel": "poly"}, X, y),
-        "ν = 0.2": ("NuSVC", {"nu": 0.2}, X, y),
-        "regression, C=100": ("SVR", {"C": 100}, *friedman),
-        "ν regression": ("NuSVR", {}, *friedman),
-        "one class": ("OneClassSVM", {}, X, y),
-    }
-    for label, (name, params, X, y) in inputs.items():
-        model = getattr(kerneltrick, name)(**params)
-        model.fit(X, y)
-        ours = best_time(lambda model=model, X=X, y=y: model.fit(X, y))
-        peers = [(svm, X), (sklearnex.svm, X.astype(np.float32))]
-        peers = [(getattr(m, name), Z) for m, Z in peers if hasattr(m, name)]
-        theirs = min(
-            best_time(partial(p(cache_size=2000, **params).fit, Z, y), 2) for p, Z in peers
-        )
-        times = f"{ours:.3f} s against {theirs:.2f} s, {theirs / ours:.1f}×"
-        print(f"{label}: {times}; violation {kkt_violation(model, X, y):.1e}", flush=True)
-
-
 def main():
     scenarios = {
-        f.__name__: f
-        for f in (small, one_row, probability, precomputed, threads, startup, untuned, million)
+        f.__name__: f for f in (small, one_row, probability, precomputed, threads, startup, million)
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scenarios", description=__doc__)
     parser.add_argument("scenario", nargs="+", choices=scenarios)

@@ -12,6 +12,7 @@ import numpy as np
 from benchmarks.against import compare
 from benchmarks.cases import CASES, Case, read_cases
 from benchmarks.contestants import OURS, PEERS, Result, measure
+from benchmarks.generated import GENERATED
 from benchmarks.phases import break_down
 
 COLUMNS = (
@@ -61,7 +62,12 @@ def draw(ratios: dict[str, tuple[float, float]], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.suite", description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of the data sets' .npz files")
+    parser.add_argument(
+        "data",
+        type=Path,
+        nargs="?",
+        help="a folder of .npz files, or none for generated cases",
+    )
     parser.add_argument("--cases", type=Path, default=CASES, help="a TOML file of other cases")
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument("--against", metavar="COMMIT", help="compare with this, not the peers")
@@ -73,11 +79,12 @@ def main() -> None:
     parser.add_argument("--n-jobs", type=int, help="threads for kerneltrick")
     parser.add_argument("--chart", type=Path, help="save a chart of the ratios here")
     options = parser.parse_args()
-    cases = read_cases(options.cases)
+    cases = read_cases(options.cases) if options.data else GENERATED
     if unknown := set(options.only or ()) - set(cases):
         parser.error(f"no case named {', '.join(unknown)}; there are {', '.join(cases)}")
     chosen = [cases[name] for name in options.only or cases]
-    if missing := {case.data for case in chosen if not case.file(options.data).exists()}:
+    missing = options.data and {c.data for c in chosen if not c.file(options.data).exists()}
+    if missing:
         parser.error(
             f"{options.data} lacks {sorted(missing)}; {options.cases} says where to get them"
         )
