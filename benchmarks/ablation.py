@@ -43,9 +43,10 @@ SHORTCUTS = {
         {"FEW_VARIABLES": 0}, ["20 classes of 2,000 features"]
     ),
     "SMO on cached rows": Shortcut(
-        {"KEPT_SHORT_ROW_COST": inf, "KEPT_LONG_ROW_COST": inf},
+        {"KEPT_SHORT_ROW_COST": inf, "KEPT_LONG_ROW_COST": inf, "FREE_ROW_COST": inf},
         ["3,000 rows of 500 features"],
     ),
+    "turning to cached rows": Shortcut({"FREE_ROW_COST": inf}, ["short documents"]),
     "but not for large linear fits": Shortcut({"LINEAR_ROWS": inf}, ["linear, 200 features"]),
     "one round": Shortcut({"ONE_ROUND_CYCLES": 0}, ["1,000 rows"]),
     "nearly all in one working set": Shortcut({"NEARLY_ALL": 0}, ["1,800 support vectors"]),

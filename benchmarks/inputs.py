@@ -79,6 +79,7 @@ INPUTS = {
     "regression, high C": regression(4000, 5, C=300),
     "ν regression": regression(12_000, 3, estimator="NuSVR", C=10),
     "documents": Input(partial(documents, 20_000, 2**16, words=300), params={"C": 10}),
+    "short documents": Input(partial(documents, 5000, 2**14, words=8), params={"C": 10}),
     "flags": Input(partial(flags, 20_000, 200, 0.15)),
     "a callable, 10 classes": classes(1500, 20, 10, kernel=product),
     "a search of 400 features": classes(1500, 400, estimator="SVCCV", Cs=4, gammas=2),

@@ -106,7 +106,7 @@ def clocked(action):
             if name.startswith("kerneltrick.") and vars(module).get("for_each") is for_each:
                 patches.enter_context(mock.patch.object(module, "for_each", clock.for_each))
         patches.enter_context(
-            mock.patch.object(lazy_block, "in_background", lambda *_: nullcontext())
+            mock.patch.object(lazy_block, "in_background", return_value=nullcontext())
         )
         clock.start()
         action()

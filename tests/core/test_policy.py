@@ -69,7 +69,8 @@ def test_every_method_has_a_route_and_a_description():
     ("facts", "expected"),
     [
         ({}, Method.CACHED_ROWS),
-        ({"cost": 1.0}, Method.WORKING_SETS),
+        ({"cost": 1.0}, Method.WORKING_SETS | Method.CACHED_ROWS),
+        ({"cost": 1.0, "has_cheap_products": True}, Method.WORKING_SETS),
         ({"variables": 6000}, Method.WORKING_SETS),
         ({"variables": 10**5, "rows": 10**5}, Method.WORKING_SETS),
         ({"variables": 300, "rows": 300}, Method.WORKING_SETS),
@@ -81,6 +82,40 @@ def test_rows_are_cached_if_they_are_costly_and_each_has_one_variable(facts, exp
     assert (
         policy.choose_method(**{"variables": 3000, "rows": 3000, "cost": 20.0, **facts}) is expected
     )
+
+
+@pytest.mark.parametrize(
+    ("facts", "turns"),
+    [
+        ({}, True),
+        ({"free": 100}, False),
+        ({"cost": 0.5}, False),
+        ({"steps": 5000}, False),
+        ({"room": 1000}, False),
+    ],
+)
+def test_cached_rows_take_over_if_many_variables_are_free_after_few_steps(facts, turns):
+    usual = {"rows": 4000, "admitted": 1000, "free": 500, "steps": 500, "cost": 2.0, "room": 4000}
+    assert policy.turns_to_cached_rows(**usual | facts) is turns
+
+
+@pytest.mark.parametrize(
+    ("estimator", "parameters"),
+    [
+        (SVC, {"C": 10}),
+        (SVC, {"C": 10, "probability": True, "random_state": 0}),
+        (NuSVC, {"nu": 0.1}),
+        (OneClassSVM, {"nu": 0.02}),
+    ],
+)
+def test_a_fit_that_turns_to_cached_rows_is_exact(estimator, parameters, monkeypatch):
+    monkeypatch.setattr(policy, "KEPT_SHORT_ROW_COST", np.inf)
+    monkeypatch.setattr(policy, "FREE_ROW_COST", 0.05)
+    X, y = task(estimator, 3000, 30, 2, 0.2)
+    one, two = (estimator(**parameters, gamma=0.1, n_jobs=n).fit(X, y) for n in (1, 2))
+    assert {"working_sets", "cached_rows"} <= set(one.solve_report_.methods)
+    assert_exact(one, X, y)
+    assert np.array_equal(one.dual_coef_, two.dual_coef_)
 
 
 def test_only_many_small_costly_problems_share_a_stored_matrix():

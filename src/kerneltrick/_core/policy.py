@@ -49,6 +49,11 @@ LONG_KERNEL_ROW = 6000
 """From this length, a row and its gradient no longer stay in the fastest caches."""
 KEPT_SHORT_ROW_COST, KEPT_LONG_ROW_COST = 2.5, 6
 """Costs above which SMO on cached rows wins. Each of its steps reads two whole rows."""
+FREE_ROW_COST = 0.6
+"""They win below those too, if the share of free variables times the cost is above this. Working
+sets compute the rows of all free variables again in every round."""
+STEPS_PER_FREE = 3
+"""Unless SMO takes more steps than this for each of them, which are cheaper on a working set."""
 LINEAR_ROWS, LINEAR_COST = 5000, 100
 """With more rows and a lower cost than these, the linear kernel's cheap products win instead."""
 ONE_ROUND_CYCLES = 5e6
@@ -79,14 +84,27 @@ def choose_method(
     is_remote: bool = False,
     is_in_spatial_order: bool = False,
 ) -> Method:
-    """`CACHED_ROWS` or `WORKING_SETS`, for a problem with so many variables on so many rows."""
+    """`CACHED_ROWS` or `WORKING_SETS`, for a problem with so many variables on so many rows.
+
+    Both together mean working sets, until `turns_to_cached_rows` says otherwise.
+    """
     can_cache_rows = variables == rows <= MOST_CACHED_ROW_VARIABLES and not is_remote
     if not can_cache_rows or is_in_spatial_order or suits_one_round(rows, cost):
         return Method.WORKING_SETS
     if has_cheap_products and rows > LINEAR_ROWS and cost < LINEAR_COST:
         return Method.WORKING_SETS
     least_cost = KEPT_SHORT_ROW_COST if rows < LONG_KERNEL_ROW else KEPT_LONG_ROW_COST
-    return Method.CACHED_ROWS if cost > least_cost else Method.WORKING_SETS
+    if cost > least_cost:
+        return Method.CACHED_ROWS
+    return Method.WORKING_SETS if has_cheap_products else Method.WORKING_SETS | Method.CACHED_ROWS
+
+
+def turns_to_cached_rows(
+    *, rows: int, admitted: int, free: int, steps: int, cost: float, room: int
+) -> bool:
+    """After so many steps, on the rows `admitted` so far. The cache has `room` for so many rows."""
+    share = free / admitted
+    return share * cost > FREE_ROW_COST and steps < STEPS_PER_FREE * free and share * rows < room
 
 
 # Whether kernel values are computed again, or stored
@@ -330,6 +348,8 @@ PROJECTING_OVERHEAD = 10
 """Cycles for each row's product with w, besides two for each of its entries."""
 FIRST_LEVEL_COLUMNS = 128
 """A wider sparse panel lives in the second-level cache, which halves its rate."""
+SPARSE_LOAD_BYTES = 32
+"""A sparse tile waits for its panel rather than for arithmetic, so wider registers gain nothing."""
 SPARSE_PACKING_COST = 6
 """Per entry, against 1 for a dense one."""
 PACKING_WEIGHT = 1
@@ -349,7 +369,9 @@ STORED_STRIP = 512
 """Targets read from each stored row at a time: long enough to prefetch, short enough to keep."""
 
 
-def tile_register_cost(*, entries: float, columns: int, is_sparse: bool, is_binary: bool) -> float:
+def tile_register_cost(
+    *, entries: float, columns: int, is_sparse: bool, is_binary: bool, register_bytes: int
+) -> float:
     """Cycles for one vector register of values, between rows of so many entries on average."""
     if is_binary:
         entry_cost = BINARY_ENTRY_COST
@@ -357,6 +379,8 @@ def tile_register_cost(*, entries: float, columns: int, is_sparse: bool, is_bina
         entry_cost = WIDE_SPARSE_ENTRY_COST
     else:
         entry_cost = DENSE_ENTRY_COST
+    if is_sparse:
+        entry_cost *= max(1, register_bytes / SPARSE_LOAD_BYTES)
     return entry_cost * entries + FORMULA_COST
 
 

@@ -153,14 +153,11 @@ class _Batch:
             is_remote=working.is_remote,
             is_in_spatial_order=order is not None,
         )
-        cache = None
-        if method is Method.CACHED_ROWS:
-            working = cache = CachedGram(working, rows, settings.cache_bytes)
-        else:
+        if method is Method.WORKING_SETS:
             working = working.caching(rows, settings.cache_bytes)
         gradient = Gradient(rows, self.gram, working, settings.threads)
 
-        def solve_version(version: int, gradient: Gradient) -> None:
+        def solve_version(version: int, gradient: Gradient, method: Method) -> None:
             out = self.solutions[version]
             variables = self.versions[version].variables.at(place)._replace(beta=out.beta[place])
             if not version:
@@ -168,10 +165,10 @@ class _Batch:
             state = SolverState(variables, point, gradient, settings, index, order is not None)
             state.continue_from(out.outcomes[index])
             descent: Descent
-            if cache is not None and gradient.working is cache:
-                descent = CachedRowsDescent(state, cache)
+            if method is Method.CACHED_ROWS:
+                descent = CachedRowsDescent(state)
             else:
-                descent = WorkingSetDescent(state)
+                descent = WorkingSetDescent(state, bool(method & Method.CACHED_ROWS))
             out.outcomes[index] = solve_certified(state, descent)
             if len(self.versions) > 1:  # Variants start from all values, and are scored on them.
                 coef = state.coef()
@@ -180,13 +177,17 @@ class _Batch:
             out.beta[place] = variables.beta
             out.values[place] = gradient.values[point]
 
-        solve_version(0, gradient)
+        solve_version(0, gradient, method)
+        # Variants go on with cached rows if the problem had them, and stayed in its precision.
+        has_rows = self.solutions[0].outcomes["methods"][index] & Method.CACHED_ROWS
+        keeps_rows = has_rows and gradient.working.dtype == working.dtype
+        method = Method.CACHED_ROWS if keeps_rows else Method.WORKING_SETS
         variants = len(self.versions) - 1
         is_shareable = gradient.working.is_thread_safe and variants >= settings.threads
         side_by_side = settings.threads if is_shareable else 1
 
         def solve_variant(k: int) -> None:
             self._start_variant(k + 1, index, index + 1)
-            solve_version(k + 1, gradient.fork(settings.threads // side_by_side))
+            solve_version(k + 1, gradient.fork(settings.threads // side_by_side), method)
 
         for_each(solve_variant, variants, side_by_side)

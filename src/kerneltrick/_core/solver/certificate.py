@@ -14,6 +14,7 @@ import numpy as np
 from kerneltrick._core import policy
 from kerneltrick._core.policy import Method
 from kerneltrick._core.runtime.arrays import Array
+from kerneltrick._core.solver.methods.cached_rows import CachedRowsDescent
 from kerneltrick._core.solver.methods.selection import mark_possible_violators
 from kerneltrick._core.solver.methods.working_sets import WorkingSetDescent
 from kerneltrick._core.solver.optimality import NOISE, assess, target, worst_violation
@@ -37,6 +38,10 @@ def solve_certified(state: SolverState, descent: Descent) -> np.void:
             if is_lost or not start.any():
                 state.variables.beta[:] = start
             descent = _in_float64(state)
+            ending = descent.begin()
+            continue
+        if ending is Ending.NEEDS_CACHED_ROWS:
+            descent = CachedRowsDescent(state)
             ending = descent.begin()
             continue
         if ending is Ending.NEEDS_WORKING_SETS:

@@ -28,6 +28,8 @@ class Ending(enum.Enum):
     """Rounding errors have grown as large as the gradient."""
     NEEDS_NEWTON = enum.auto()
     """The problem is ill-conditioned, and float32 is too coarse for Newton's method."""
+    NEEDS_CACHED_ROWS = enum.auto()
+    """So many variables are free that their kernel rows are worth keeping."""
     NEEDS_WORKING_SETS = enum.auto()
     """SMO on cached rows has run out of room, or takes too many steps."""
 
@@ -132,7 +134,7 @@ class Descent(ABC):
 
     @abstractmethod
     def begin(self) -> Ending:
-        """Descend from the start, with every row's gradient stale."""
+        """Descend from where β is. Any row's gradient may be stale."""
 
     @abstractmethod
     def resume(self, violation: float) -> Ending:

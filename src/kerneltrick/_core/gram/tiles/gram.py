@@ -134,7 +134,11 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
         self._packing_cost = entries * (policy.SPARSE_PACKING_COST if self._is_sparse else 1)
         self._value_bytes = entries * (1 if is_binary else dtype.itemsize)
         register_cost = policy.tile_register_cost(
-            entries=entries, columns=X.shape[1], is_sparse=self._is_sparse, is_binary=is_binary
+            entries=entries,
+            columns=X.shape[1],
+            is_sparse=self._is_sparse,
+            is_binary=is_binary,
+            register_bytes=REGISTER_BYTES,
         )
         self.cost = register_cost * dtype.itemsize / REGISTER_BYTES
 

@@ -40,13 +40,16 @@ def _run_smo(
 
 
 class CachedRowsDescent(Descent):
-    """`cache` is the state's working matrix, and has one row for each variable."""
+    """For one variable on each row. It gives the working matrix a cache, if that has none."""
 
-    def __init__(self, state: SolverState, cache: CachedGram) -> None:
+    def __init__(self, state: SolverState) -> None:
         super().__init__(state)
         assert len(state.point) <= MOST_VARIABLES
         state.methods |= Method.CACHED_ROWS
-        self._cache = cache
+        gradient, cache = state.gradient, state.gradient.working
+        if not isinstance(cache, CachedGram):
+            cache = CachedGram(cache, gradient.rows, state.settings.cache_bytes)
+        self._cache = gradient.working = cache
 
     def begin(self) -> Ending:
         self.state.gradient.update(self.state.coef())

@@ -34,8 +34,10 @@ def _worth_keeping(n_moving: int) -> int:
 
 
 class WorkingSetDescent(Descent):
-    def __init__(self, state: SolverState) -> None:
+    def __init__(self, state: SolverState, may_turn_to_cached_rows: bool = False) -> None:
         super().__init__(state)
+        self._may_turn_to_cached_rows = may_turn_to_cached_rows
+        self._n_admitted = len(state.gradient.rows)
         state.methods |= Method.WORKING_SETS
         self._pace = policy.pace(is_on_device=state.gradient.working.is_on_device)
         self._block_memory = np.empty(0, np.uint8)
@@ -70,6 +72,7 @@ class WorkingSetDescent(Descent):
         admitted = ticket < 2.0**-stage
         while True:
             gradient.update(state.coef(), admitted)
+            self._n_admitted = int(np.count_nonzero(ticket < 2.0**-stage))
             steps_before = state.steps
             ending = self._descend(enough, shrinks_first=stage < first_stage)
             if ending is not Ending.DONE or state.limit() or stage == 0:
@@ -163,6 +166,8 @@ class WorkingSetDescent(Descent):
                 preferred, planner.most_new, planner.most_kept, state.biases, anchors
             )
             planner.see_free(n_free)
+            if self._suits_cached_rows(n_free):
+                return Ending.NEEDS_CACHED_ROWS, chosen
             ending, goal = state.judge(violation, active_set.magnitude, enough)
             if ending:
                 return ending, chosen
@@ -197,6 +202,17 @@ class WorkingSetDescent(Descent):
             self._terms += n_moved
             if planner.is_ill_conditioned and gradient.is_in_float32:
                 return Ending.NEEDS_NEWTON, chosen
+
+    def _suits_cached_rows(self, n_free: int) -> bool:
+        state, gram, rows = self.state, self.state.gradient.working, len(self.state.gradient.rows)
+        return self._may_turn_to_cached_rows and policy.turns_to_cached_rows(
+            rows=rows,
+            admitted=self._n_admitted,
+            free=n_free,
+            steps=state.steps,
+            cost=gram.cost,
+            room=state.settings.cache_bytes // (rows * gram.dtype.itemsize),
+        )
 
     def _block(self, rows: Array) -> tuple[Array, LazyBlock | None]:
         """K[rows, rows], padded, and what fills its rows if they are not yet there.
