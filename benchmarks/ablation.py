@@ -96,6 +96,10 @@ SHORTCUTS = {
     "counting in bytes": Shortcut({"COUNTS_IN_BYTES": False}, ["flags"]),
     "packing the shorter side": Shortcut({"PACKING_WEIGHT": 0}, ["documents"]),
     "gathering sources": Shortcut({"GATHERING_TARGETS": inf}, ["700,000 rows"]),
+    "mirroring float64 products": Shortcut({"FEWEST_MIRRORED": inf}, ["no rows interact"]),
+    "reserving a block's memory": Shortcut(
+        {"RESERVED_BLOCK_BYTES": 0}, ["no rows interact", "regression, many free"]
+    ),
     "a problem to each thread": Shortcut({"BALANCE": inf}, ["10 classes of 256 features"]),
     "voting in float32": Shortcut({"FLOAT32_VOTE_ROWS": inf}, ["predicting"]),
     "predicting by neighbourhoods": Shortcut(

@@ -59,6 +59,7 @@ INPUTS = {
     "300,000 separable rows": classes(300_000, 8, gap=8),
     "700,000 rows": classes(700_000, 20, gap=2.2),
     "all rows support vectors": classes(20_000, 20, gamma=0.5, C=10),
+    "no rows interact": classes(6000, 30, gamma=2),
     "a narrow kernel": classes(30_000, 3, gamma=100, C=10),
     "a checkerboard": Input(partial(checkerboard, 60_000), params={"gamma": 200, "C": 100}),
     "high C": classes(4000, 3, C=3e4),

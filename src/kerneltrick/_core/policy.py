@@ -181,6 +181,8 @@ WINDOWED_FREE, WINDOW, WINDOW_VIOLATORS = MOST_KEPT, 768, 256
 many, and a few new ones."""
 FEWEST_REMOTE_VARIABLES = 4096
 """Fewer are often all in one working set, so their gradients need not be on a cluster."""
+RESERVED_BLOCK_BYTES = 40 * 2**20
+"""Room for the largest usual block. Untouched pages are free, and new ones must be cleared."""
 FEWEST_LAZY_ROWS = 400
 """A smaller working set's block is computed whole, since that takes fewer calls."""
 LAZY_VALUE_BYTES = 192
@@ -365,8 +367,18 @@ GATHERED_SOURCES, GATHERING_TARGETS = 4096, 1024
 Scattered over memory, they would miss the cache again for every panel."""
 TRANSPOSED_ROWS, MIRRORED_ROWS = 64, 16
 """Rows read across at a time, so that they stay in the cache: long cached ones, and a block's."""
+FEWEST_MIRRORED, MIRRORED_SHARE = 512, 0.2
+"""A float64 product uses symmetry if so many rows are both sources and targets, and their values
+are this share of all."""
+MIRRORED_LOTS, MIRRORED_TARGETS = 8, 256
+"""It takes at least so many lots of sources, since a lot's own square gains nothing. Their sums
+are kept apart for every so many targets, so that they do not depend on the threads."""
 STORED_STRIP = 512
 """Targets read from each stored row at a time: long enough to prefetch, short enough to keep."""
+
+
+def mirrors_product(*, sources: int, targets: int, both: int) -> bool:
+    return both >= FEWEST_MIRRORED and both**2 >= MIRRORED_SHARE * sources * targets
 
 
 def tile_register_cost(
@@ -441,6 +453,8 @@ COMPARING_CYCLES = 200
 """For each row that seems to repeat another. Both are fetched from anywhere in memory."""
 SCANNED_ENTRIES = 2**18
 """Input is checked so many at a time, so that no array of its size is made."""
+TALLIED_ENTRIES, TALLIED_ROWS = 2**19, 256
+"""A piece of the columns' statistics has at least so many entries, and so many to a column."""
 PART_VARIABLES, PART_PROBLEMS = 2**15, 256
 """Problems are set up in parts of so many variables, but enough problems to keep threads busy."""
 CALLED_VALUES, UNCACHED_VALUES = 2**21, 2**22
@@ -449,6 +463,11 @@ PREDICTED_ENTRIES, PREDICTED_PANEL, PREDICTED_OVERDRAFT = 2**19, 64, 4
 """Features and sums that a thread holds at a time. So many times that may be, to fill a panel."""
 COUNTED_FEATURES = 2**15
 """Longer rows make blocks of predictions no smaller, as each block is a pass over all vectors."""
+
+
+def tallied_pieces(*, entries: int, columns: int) -> int:
+    return max(1, entries // max(TALLIED_ENTRIES, TALLIED_ROWS * columns))
+
 
 # Devices and clusters
 

@@ -8,6 +8,7 @@ from scipy import sparse
 from kerneltrick._core.gram.base import padded
 from kerneltrick._core.gram.cache import CachedGram
 from kerneltrick._core.gram.tiles.gram import TiledGram
+from kerneltrick._core.solver.gradient import Gradient
 from kerneltrick.kernels import Gaussian, Linear, Polynomial, Sigmoid
 
 KERNELS = [
@@ -52,6 +53,34 @@ def test_blocks_and_products(kernel, layout):
             sums, magnitudes = product(gram, sources, coef, targets)
             assert_allclose(magnitudes, abs(coef) @ abs(expected), 10 * tolerance, 10 * tolerance)
             assert_allclose(sums, coef @ expected, atol=tolerance * (1 + magnitudes.max()))
+
+
+@pytest.mark.parametrize("layout", ["dense", "sparse", "binary"])
+@pytest.mark.parametrize("kernel", KERNELS, ids=repr)
+def test_a_product_by_symmetry_is_the_plain_one(kernel, layout):
+    gram, rng = TiledGram(kernel, rows(layout, 1800), 1), np.random.default_rng(1)
+    for count in 1, 63, 64, 129, 1700:
+        own, coef = rng.permutation(1800)[:count], rng.normal(size=count)
+        one, three, expected = *np.ones((2, 2, count)), 1 + product(gram, own, coef, own)
+        gram.add_own_product(own, coef, one, 1)
+        gram.add_own_product(own, coef, three, 3)
+        assert_allclose(one, expected, rtol=0, atol=1e-13 * expected[1].max())
+        assert_array_equal(one, three)
+
+
+@pytest.mark.parametrize(("sources", "targets"), [(1.0, 1.0), (0.7, 1.0), (1.0, 0.7), (0.8, 0.8)])
+def test_a_check_by_symmetry_saves_values_and_keeps_its_bound(sources, targets):
+    X, rng = rows("dense", 1500, 6), np.random.default_rng(1)
+    kernel = Gaussian(gamma=0.1)
+    gram = TiledGram(kernel, X, 1)
+    coef = rng.normal(size=1500) * (rng.random(1500) < sources)
+    points = np.flatnonzero(rng.random(1500) < targets)
+    gradient = Gradient(np.arange(1500), gram, gram, 2)
+    gradient.recompute(coef, points)
+    expected = kernel(X[points], X).astype(np.longdouble) @ coef
+    assert (abs(gradient.values[points] - expected) <= gradient.error[points]).all()
+    assert gradient.error.max() < 1e-9
+    assert gradient.kernel_values < 0.8 * np.count_nonzero(coef) * len(points)
 
 
 def test_elementary_functions_are_accurate_to_float64():

@@ -5,13 +5,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from kerneltrick._core import policy
 from kerneltrick._core.gram.rows import FlatRows, rows_of
-from kerneltrick._core.runtime.arrays import Array, Matrix
+from kerneltrick._core.runtime.arrays import Array, Matrix, spans
 from kerneltrick._core.runtime.jit import jit
 from kerneltrick._core.runtime.simd import inlined
+from kerneltrick._core.runtime.threads import for_each
 from kerneltrick._core.runtime.traced import Traced
 from kerneltrick._core.runtime.vectors import strides
 
+_FIRST, _SECOND, _LOW, _HIGH, _COVERED = _TALLIES = range(5)
 _DWARFED = 0.01
 """A column this much narrower than another has a ten-thousandth of its say in the kernel."""
 
@@ -67,7 +70,7 @@ def _count(
     x: Traced, weight: Traced, centre: Traced, out: Traced, width: Traced, j: Traced
 ) -> None:
     """Count x in column `j`, or a vector of them from there on."""
-    first, second, low, high = (out + k * width for k in range(4))
+    first, second, low, high = (out + k * width for k in (_FIRST, _SECOND, _LOW, _HIGH))
     moved = x - centre.load(j, x.lanes)
     first[j] = first.load(j, x.lanes) + moved * weight
     second[j] = second.load(j, x.lanes) + moved * moved * weight
@@ -86,26 +89,43 @@ def _count_row(
 
 
 @jit
-def _tally(rows: FlatRows, share: Array, centre: Array, out: Array) -> None:
+def _tally(rows: FlatRows, share: Array, centre: Array, out: Array, start: int, stop: int) -> None:
     """By column, over stored entries: Σ share × (x - centre) and its square, min, max, Σ share."""
-    for row in range(len(share)):
+    for row in range(start, stop):
         if not rows.is_sparse:
             _count_row(rows.values, rows.starts[row], share[row], centre, out, rows.width)
             continue
         for entry in range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])):
             j = rows.columns[entry]
             _count_entry(rows.values[entry], share[row], centre, out, rows.width, j)
-            out[4, np.uint64(j)] += share[row]
+            out[_COVERED, np.uint64(j)] += share[row]
 
 
-def describe(X: Matrix, weight: Array) -> ColumnStatistics:
-    rows, out = rows_of(X), np.zeros((5, X.shape[1]))
-    first, second, low, high, covered = out
+def _tallies(rows: FlatRows, share: Array, centre: Array, threads: int) -> Array:
+    """`_tally` of all the rows, in pieces that do not depend on the threads."""
+    count = policy.tallied_pieces(entries=len(rows.values), columns=rows.width)
+    pieces = spans(len(share), -(-len(share) // count))
+    out = np.zeros((len(pieces), len(_TALLIES), rows.width))
+    out[:, _LOW] = out[:, _HIGH] = centre
+
+    def tally(k: int) -> None:
+        _tally(rows, share, centre, out[k], pieces[k].start, pieces[k].stop)
+
+    for_each(tally, len(pieces), threads)
+    total = out[0]
+    with np.errstate(over="ignore", invalid="ignore"):
+        for piece in out[1:]:
+            low, high = np.minimum(total[_LOW], piece[_LOW]), np.maximum(total[_HIGH], piece[_HIGH])
+            total += piece
+            total[_LOW], total[_HIGH] = low, high
+    return total
+
+
+def describe(X: Matrix, weight: Array, threads: int = 1) -> ColumnStatistics:
     # Measuring from the heaviest row keeps the digits that a far-off origin would take.
     heaviest = weight.argmax()
     centre = X[heaviest].copy() if isinstance(X, np.ndarray) else X[[heaviest]].toarray()[0]
-    low[:] = high[:] = centre
-    _tally(rows, weight / weight.sum(), centre, out)
+    first, second, low, high, covered = _tallies(rows_of(X), weight / weight.sum(), centre, threads)
     with np.errstate(over="ignore", invalid="ignore"):
         if not isinstance(X, np.ndarray):
             has_zeros = np.bincount(X.indices, minlength=X.shape[1]) < len(weight)

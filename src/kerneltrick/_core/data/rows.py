@@ -103,7 +103,7 @@ class FeatureRows(HostRows):
 
     def __init__(self, X: Matrix, threads: int) -> None:
         super().__init__(X)
-        self.columns = used_columns(X)
+        self._threads, self.columns = threads, used_columns(X)
         narrow = X if self.columns is None else narrowed(X, self.columns)
         self._table = in_best_layout(narrow, threads)
         self._unused_copy: list[Matrix] = []
@@ -117,14 +117,14 @@ class FeatureRows(HostRows):
 
     def describe(self, samples: Samples) -> ColumnStatistics:
         features = self.features(samples)
-        statistics = describe(features, samples.total(samples.row_weight))
+        statistics = describe(features, samples.total(samples.row_weight), self._threads)
         self._unused_copy[:] = [features]
         return statistics
 
     def features(self, samples: Samples) -> Matrix:
         with suppress(IndexError):
             return self._unused_copy.pop()
-        return copy_of_rows(self._table, samples.first_rows)
+        return copy_of_rows(self._table, samples.first_rows, self._threads)
 
     def in_full(self, samples: Samples) -> Matrix:
         if self.columns is None:
@@ -132,7 +132,7 @@ class FeatureRows(HostRows):
         return self.X[samples.first_rows]
 
     def support_vectors(self, rows: Array) -> Matrix:
-        return copy_of_rows(self.X, rows)
+        return copy_of_rows(self.X, rows, self._threads)
 
 
 def takes_objects(kernel: AnyKernel | str) -> bool:

@@ -119,6 +119,15 @@ class Gram(ABC):
     ) -> None:
         """Add `coef @ K[sources, targets]` to `out[0]`, and its magnitude to `out[1]`."""
 
+    @property
+    def has_mirrored_products(self) -> bool:
+        """Whether `add_own_product` saves anything."""
+        return False
+
+    def add_own_product(self, rows: Array, coef: Array, out: Array, threads: int) -> None:
+        """`add_product`, where the sources are the targets."""
+        self.add_product(rows, coef, rows, out, threads)
+
     def diagonal(self, rows: Array) -> Array:
         """K[i, i] for each of some rows, exactly as the blocks have it."""
         out = np.empty(len(rows))

@@ -101,8 +101,16 @@ def in_best_layout(X: Matrix, threads: int) -> Matrix:
     return sparse.csr_array((rows.values, rows.columns, starts), shape=X.shape)
 
 
-def copy_of_rows(X: Matrix, rows: Array) -> Matrix:
-    return X.take(rows, axis=0) if isinstance(X, np.ndarray) else X[rows]
+def copy_of_rows(X: Matrix, rows: Array, threads: int) -> Matrix:
+    if not isinstance(X, np.ndarray):
+        return X[rows]
+    out = np.empty((len(rows), X.shape[1]), X.dtype)
+
+    def copy(start: int, stop: int) -> None:
+        X.take(rows[start:stop], 0, out[start:stop], mode="clip")  # "raise" copies twice.
+
+    for_ranges(copy, len(rows), policy.CONVERTING_CYCLES * out.size, threads)
+    return out
 
 
 def is_mostly_unused(width: int, nonzeros: int) -> bool:

@@ -12,7 +12,6 @@ import numpy as np
 
 from kerneltrick._core import policy
 from kerneltrick._core.gram.base import Gram, padded
-from kerneltrick._core.gram.cache import CachedGram
 from kerneltrick._core.policy import Method
 from kerneltrick._core.runtime.arrays import Array, distinct
 from kerneltrick._core.runtime.threads import for_each, stop_if_cancelled

@@ -77,11 +77,31 @@ class Gradient:
 
     def _sums(self, gram: Gram, moved: Array, coef: Array, points: Array) -> Array:
         """Σ coef × K over the `moved` points, and its magnitude, at some points."""
+        if gram.has_mirrored_products and min(len(moved), len(points)) >= policy.FEWEST_MIRRORED:
+            is_target = np.isin(moved, points, kind="table")
+            both = int(np.count_nonzero(is_target))
+            if policy.mirrors_product(sources=len(moved), targets=len(points), both=both):
+                return self._mirrored_sums(gram, moved, coef, points, is_target)
+        return self._plain_sums(gram, moved, coef, points)
+
+    def _plain_sums(self, gram: Gram, moved: Array, coef: Array, points: Array) -> Array:
         out = np.zeros((2, len(points)))
         if len(moved) and len(points):
             gram.add_product(self.rows[moved], coef, self.rows[points], out, self.threads)
             self.kernel_values += len(moved) * len(points)
         return out
+
+    def _mirrored_sums(
+        self, gram: Gram, moved: Array, coef: Array, points: Array, is_target: Array
+    ) -> Array:
+        """The values among the sources that are targets too are computed once, by symmetry."""
+        both, out = moved[is_target], np.empty((2, len(self.rows)))
+        own = self._plain_sums(gram, moved[~is_target], coef[~is_target], both)
+        gram.add_own_product(self.rows[both], coef[is_target], own, self.threads)
+        self.kernel_values += len(both) ** 2 // 2
+        others = points[~np.isin(points, both, kind="table")]
+        out[:, both], out[:, others] = own, self._plain_sums(gram, moved, coef, others)
+        return out[:, points]
 
     def _product(self, gram: Gram, change: Array, points: Array) -> tuple[Array, ...]:
         """K × change at some points, its error and its magnitude."""

@@ -7,7 +7,12 @@ import numpy as np
 from kerneltrick._core.gram.base import Terms
 from kerneltrick._core.gram.rounding import CHUNK, FEATURE_BLOCK, REPAIRED_SHARE
 from kerneltrick._core.gram.rows import FlatRows
-from kerneltrick._core.gram.tiles.microkernels import PANEL_BYTES, add_terms, set_flag
+from kerneltrick._core.gram.tiles.microkernels import (
+    PANEL_BYTES,
+    add_mirrored_terms,
+    add_terms,
+    set_flag,
+)
 from kerneltrick._core.gram.tiles.neighbourhoods import Neighbours, nearby
 from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.runtime.jit import helper, jit
@@ -203,6 +208,41 @@ def product(
             add_scaled(out, place + count * out.shape[2], 1.0, magnitudes, s * lanes, len(members))
         _unpack(plan, z.rows, members, width, panel, slots)
         at += width
+
+
+@jit
+def mirrored_product(
+    plan: Plan,
+    x: Points,
+    rows: Array,
+    coef: Array,
+    out: Array,
+    first: int,
+    last: int,
+    start: int,
+    stop: int,
+    mirrored: Array,
+) -> None:
+    """Use each float64 value of sources `rows[first:last]` and targets `rows[start:stop]` twice.
+
+    The targets fill whole panels. Their sums and magnitudes are added to their places in `out`, and
+    those of the sources to `mirrored`.
+    """
+    workspace = tile, panel, norms, slots = _workspace(x, rows[start:stop])
+    width, positions = PANEL_BYTES // tile.itemsize, np.empty(CHUNK, np.int64)
+    for k in range(CHUNK):
+        positions[k] = k
+    for at in range(start, stop, width):
+        members = rows[at : at + width]
+        pack(plan, x, members, width, panel, norms, slots)
+        for origin in range(first, last, CHUNK):
+            chunk = rows[origin : min(origin + CHUNK, last)]
+            _fill_tile(plan, x, chunk, x, members, width, workspace)
+            add_terms(tile, width, 0, positions, coef[origin:], 0, len(chunk), out[0], out[1], at)
+            add_mirrored_terms(
+                tile, len(chunk), coef[at:], mirrored[0], mirrored[1], origin - first
+            )
+        _unpack(plan, x.rows, members, width, panel, slots)
 
 
 @jit

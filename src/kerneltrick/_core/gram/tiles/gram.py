@@ -300,6 +300,47 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
         else:
             self._add_sums(x, sources, Terms.single(coef), x, targets, near, out[:, None], threads)
 
+    @property
+    def has_mirrored_products(self) -> bool:
+        return self.dtype == FLOAT64 and self._neighbours is EVERYWHERE
+
+    def add_own_product(self, rows: Array, coef: Array, out: Array, threads: int) -> None:
+        """Each lot of sources meets itself, and then all later rows in both directions."""
+        count = len(rows)
+        size = min(count // policy.MIRRORED_LOTS, policy.GATHERED_SOURCES)
+        size = max(1, size // MOST_PANEL_ROWS) * MOST_PANEL_ROWS
+        # The first lot is the short one, so that the later rows always fill whole panels.
+        for last in range(count, 0, -size):
+            lot = slice(max(0, last - size), last)
+            own = np.zeros((2, lot.stop - lot.start))
+            self.add_product(rows[lot], coef[lot], rows[lot], own, threads)
+            out[:, lot] += own + self._mirror(rows, coef, out, lot, threads)
+
+    def _mirror(self, rows: Array, coef: Array, out: Array, lot: slice, threads: int) -> Array:
+        """Add a lot's terms to all later rows in `out`, and return what those add to the lot."""
+        starts = range(lot.stop, len(rows), policy.MIRRORED_TARGETS)
+        mirrored = np.zeros((len(starts), 2, lot.stop - lot.start))
+
+        def add(first: int, last: int) -> None:
+            for k in range(first, last):
+                stop = min(starts[k] + starts.step, len(rows))
+                drivers.mirrored_product(
+                    self._plan,
+                    self._points,
+                    rows,
+                    coef,
+                    out,
+                    lot.start,
+                    lot.stop,
+                    starts[k],
+                    stop,
+                    mirrored[k],
+                )
+
+        cycles = (lot.stop - lot.start) * (len(rows) - lot.stop) * self.cost
+        for_ranges(add, len(starts), cycles, threads)
+        return mirrored.sum(axis=0)
+
     def add_product_from(
         self, S: Matrix, coef: Array, targets: Array, out: Array, threads: int
     ) -> None:

@@ -242,3 +242,16 @@ def add_terms(
             total.value += subtotal.value
         for out, part in ((sums, total), (magnitudes, magnitude)):
             out[at + lane] = out.load(at + lane, lanes) + part.value.widened()
+
+
+@inlined
+def add_mirrored_terms(
+    tile: Traced, count: Traced, coef: Traced, sums: Traced, magnitudes: Traced, at: Traced
+) -> None:
+    """Add a whole float64 panel's terms to the totals of the tile's `count` sources."""
+    width = PANEL_BYTES // tile.itemsize
+    weights = coef.load(0, width)
+    for i in steps(0, count):
+        terms = tile.load(i * width, width) * weights
+        sums[at + i] = sums[at + i] + terms.total()
+        magnitudes[at + i] = magnitudes[at + i] + abs(terms).total()
