@@ -63,6 +63,8 @@ def distinct(values: Array) -> tuple[Array, Array]:
     """The values of an array without neighbours' repeats, and each entry's position among them."""
     is_new = np.ones(len(values), bool)
     np.not_equal(values[1:], values[:-1], out=is_new[1:])
+    if is_new.all():  # The usual case. A running sum of booleans is slow.
+        return values, np.arange(len(values))
     return values[is_new], is_new.cumsum() - 1
 
 

@@ -177,11 +177,13 @@ class _Batch:
             out.values[place] = gradient.values[point]
 
         solve_version(0, gradient, method)
+        variants = len(self.versions) - 1
+        if not variants:
+            return
         # Variants go on with cached rows if the problem had them, and stayed in its precision.
         has_rows = self.solutions[0].outcomes["methods"][index] & Method.CACHED_ROWS
         keeps_rows = has_rows and gradient.working.dtype == working.dtype
         method = Method.CACHED_ROWS if keeps_rows else Method.WORKING_SETS
-        variants = len(self.versions) - 1
         is_shareable = gradient.working.is_thread_safe and variants >= settings.threads
         side_by_side = settings.threads if is_shareable else 1
 

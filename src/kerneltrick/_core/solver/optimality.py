@@ -17,6 +17,14 @@ NOISE = 4 * float(np.finfo(np.float64).eps)
 
 
 @helper
+def group_count(variables: Variables) -> int:
+    last = 0
+    for v in range(len(variables.group)):
+        last |= variables.group[v]
+    return last + 1
+
+
+@helper
 def extremes(g: Array, variables: Variables, c: int) -> tuple[float, float]:
     """Top and bottom of group `c`."""
     _, _, lower, upper, group, beta = variables
@@ -79,7 +87,7 @@ def assess(values: Array, variables: Variables, outcomes: Array, index: int) -> 
         curvature += beta[v] * values[v]
         gain += beta[v] * linear[v]
         largest = max(largest, abs(beta[v]))
-    for c in range(2):
+    for c in range(group_count(variables)):
         top, bottom = extremes(g, variables, c)
         violation = max(violation, top - bottom)
         if c == 0:

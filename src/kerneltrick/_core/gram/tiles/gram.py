@@ -218,8 +218,12 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
             is_ready=np.zeros(len(rows), np.int8),
             is_abandoned=np.zeros(1, np.int8),
         )
-        lazy_block.prepare(block)
+        lazy_block.prepare(block, self._known_diagonal)
         return block
+
+    @cached
+    def _known_diagonal(self) -> Array:
+        return np.full(self.X.shape[0], np.nan, self.dtype)
 
     def squares(self, rows: Array, offsets: Array) -> Array:
         first, last = offsets[:-1], offsets[1:]

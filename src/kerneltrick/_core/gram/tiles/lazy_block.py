@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import numpy as np
+
 from kerneltrick._core.gram.tiles.drivers import Plan, Points, pack
 from kerneltrick._core.gram.tiles.microkernels import PANEL_BYTES
 from kerneltrick._core.runtime.arrays import Array
@@ -58,8 +60,11 @@ def _compute(block: LazyBlock, v: int, first_panel: int, last_panel: int, scratc
 
 
 @jit
-def prepare(block: LazyBlock) -> None:
-    """Pack the panels, and write the diagonal."""
+def prepare(block: LazyBlock, diagonal: Array) -> None:
+    """Pack the panels, and write the block's diagonal.
+
+    The whole matrix's `diagonal` is NaN until some block has needed a value, and then keeps it.
+    """
     fill(block.panels, 0, 0.0, block.panels.size)
     width, scratch = PANEL_BYTES // block.norms.itemsize, new_scratch(block)
     for p in range(len(block.panels)):
@@ -67,8 +72,10 @@ def prepare(block: LazyBlock) -> None:
         pack(block.plan, block.points, members, width, block.panels[p], norms, block.slots)
         for lane in range(len(members)):
             v = p * width + lane
-            _compute(block, v, p, p + 1, scratch)
-            block.K[v, v] = scratch[lane]
+            if np.isnan(diagonal[members[lane]]):
+                _compute(block, v, p, p + 1, scratch)
+                diagonal[members[lane]] = scratch[lane]
+            block.K[v, v] = diagonal[members[lane]]
 
 
 @helper

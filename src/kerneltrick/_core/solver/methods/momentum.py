@@ -18,6 +18,7 @@ from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.runtime.jit import helper
 from kerneltrick._core.runtime.vectors import add_scaled, copy, dot
 from kerneltrick._core.solver.methods.smo import ALMOST, smo
+from kerneltrick._core.solver.optimality import group_count
 from kerneltrick._core.solver.problem import Variables
 
 
@@ -55,9 +56,10 @@ def _hand_over(
 
 
 @helper
-def _balance(direction: Array, group: Array) -> None:
+def _balance(direction: Array, variables: Variables) -> None:
     """Make each group's part sum to zero, or a long stride would magnify the rounding in it."""
-    for c in range(2):
+    group = variables.group
+    for c in range(group_count(variables)):
         excess, largest, size = 0.0, 0, 0.0
         for v in range(len(direction)):
             part = direction[v] if group[v] == c else 0.0
@@ -126,6 +128,6 @@ def smo_with_momentum(
         for _ in range(policy.MOST_BENDS):
             if not _hand_over(K, size, variables, direction, product, own):
                 break
-            _balance(direction, variables.group)
+            _balance(direction, variables)
             if not _advance(g, variables, direction, product):
                 break

@@ -14,7 +14,7 @@ from kerneltrick._core.runtime.jit import helper, jit
 from kerneltrick._core.runtime.simd import inlined, where
 from kerneltrick._core.runtime.traced import Traced
 from kerneltrick._core.runtime.vectors import fill, strides
-from kerneltrick._core.solver.optimality import middle
+from kerneltrick._core.solver.optimality import group_count, middle
 from kerneltrick._core.solver.problem import Variables
 
 _RISING, _FALLING = range(2)
@@ -231,7 +231,7 @@ def mark_possible_violators(
 ) -> None:
     """Mark the points of variables that are free or may violate, if `values` is off by `error`."""
     _, linear, lower, upper, group, beta = variables
-    for c in range(2):
+    for c in range(group_count(variables)):
         top, bottom = -np.inf, np.inf
         for v in range(len(beta)):
             g, most_error = linear[v] - values[point[v]], error[point[v]]

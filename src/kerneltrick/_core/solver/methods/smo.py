@@ -17,7 +17,7 @@ from kerneltrick._core.runtime.jit import helper
 from kerneltrick._core.runtime.simd import Variable, fma, inlined, steps
 from kerneltrick._core.runtime.traced import Traced
 from kerneltrick._core.runtime.vectors import fill, is_signalled, zeros_like
-from kerneltrick._core.solver.optimality import extremes, middle
+from kerneltrick._core.solver.optimality import extremes, group_count, middle
 from kerneltrick._core.solver.problem import Variables
 
 MOST_VARIABLES = 2**15
@@ -127,7 +127,9 @@ def smo(
     """
     _, _, lower, upper, group, beta = variables
     top, bottom = extremes(gradient, variables, 0)
-    second_top, second_bottom = extremes(gradient, variables, 1)
+    groups, second_top, second_bottom = group_count(variables), -np.inf, np.inf
+    if groups == 2:
+        second_top, second_bottom = extremes(gradient, variables, 1)
     violation = max(top - bottom, second_top - second_bottom)
     if not violation > tol:
         return 0
@@ -137,11 +139,9 @@ def smo(
     g, half_diagonal = zeros_like(K, size), zeros_like(K, size)
     penalty = zeros_like(K, 2 * 2 * size)  # By group, and then for rising and for falling.
     fill(penalty, 0, _FORBIDDEN, 2 * 2 * size)
-    groups = 1
     epsilon, least = np.finfo(K.dtype).eps, np.finfo(K.dtype).tiny
     for v in range(len(beta)):
         g[v] = (gradient[v] - centres[group[v]]) * scale
-        groups = max(groups, group[v] + 1)
         if slots[v] >= 0:
             half_diagonal[v] = K[slots[v] * size + v] / 2
             _set_penalty(penalty, size, variables, v)

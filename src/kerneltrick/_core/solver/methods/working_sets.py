@@ -272,7 +272,9 @@ class WorkingSetDescent(Descent):
         used_all = lazy is None or methods & Method.NEWTON
         rows_used = len(chosen) if used_all else np.count_nonzero(change)
         state.gradient.kernel_values += int(rows_used) * len(chosen)
-        n_free = int(((variables.lower[chosen] < beta) & (beta < variables.upper[chosen])).sum())
+        n_free = np.count_nonzero(
+            (variables.lower[chosen] < beta) & (beta < variables.upper[chosen])
+        )
         stride = float(abs(change).max()) * float(K.diagonal().mean())
-        state.planner.see_round(len(chosen), steps, n_free, stride / state.gradient_scale)
+        state.planner.see_round(len(chosen), steps, int(n_free), stride / state.gradient_scale)
         return change, K
