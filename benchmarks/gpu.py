@@ -20,6 +20,8 @@ from kerneltrick._core.runtime.memory import MEGABYTE
 from kerneltrick.kernels import Gaussian, Laplacian
 
 SOURCES, TARGETS, PREDICTED = 4096, 131_072, 100_000
+WARMING_ROWS = 40_000
+"""A first fit of so many rows compiles all that the timed ones need."""
 STAND_IN_DIVISOR = 50
 """The stand-in has so many times fewer rows."""
 
@@ -96,7 +98,7 @@ def time_fits(device, divisor):
         for where in "cpu", "cuda":
             model = estimator(**case.params, device=where)
             decide = getattr(model, "decision_function", model.predict)
-            model.fit(X[: len(X) // 10], y[: len(X) // 10])  # This compiles.
+            model.fit(X[:WARMING_ROWS], y[:WARMING_ROWS])
             decide(Z)
             fit = functools.partial(model.fit, X, y)
             fits.append(best_time(fit, repeats=2))
