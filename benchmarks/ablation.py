@@ -51,7 +51,7 @@ SHORTCUTS = {
     "one round": Shortcut({"ONE_ROUND_CYCLES": 0}, ["1,000 rows"]),
     "nearly all in one working set": Shortcut({"NEARLY_ALL": 0}, ["1,800 support vectors"]),
     "lazy rows": Shortcut({"FEWEST_LAZY_ROWS": inf}, ["flags"]),
-    "moving by the block": Shortcut({"MOVING_COST": inf}, ["10 classes", "1,800 support vectors"]),
+    "moving by the block": Shortcut({"MOVING_COST": inf}, ["10 classes of 100 features"]),
     "stages": Shortcut({"FIRST_STAGE": _MANY}, ["40,000 rows"]),
     "skipping settled stages": Shortcut({"SETTLED_STAGE_STEPS": -1}, ["300,000 separable rows"]),
     "shrinking": Shortcut({"SHRINKING_RESERVE": _MANY}, ["40,000 rows"]),
@@ -97,9 +97,6 @@ SHORTCUTS = {
     "packing the shorter side": Shortcut({"PACKING_WEIGHT": 0}, ["documents"]),
     "gathering sources": Shortcut({"GATHERING_TARGETS": inf}, ["700,000 rows"]),
     "mirroring float64 products": Shortcut({"FEWEST_MIRRORED": inf}, ["no rows interact"]),
-    "reserving a block's memory": Shortcut(
-        {"RESERVED_BLOCK_BYTES": 0}, ["no rows interact", "regression, many free"]
-    ),
     "a problem to each thread": Shortcut({"BALANCE": inf}, ["10 classes of 256 features"]),
     "voting in float32": Shortcut({"FLOAT32_VOTE_ROWS": inf}, ["predicting"]),
     "predicting by neighbourhoods": Shortcut(

@@ -181,8 +181,6 @@ WINDOWED_FREE, WINDOW, WINDOW_VIOLATORS = MOST_KEPT, 768, 256
 many, and a few new ones."""
 FEWEST_REMOTE_VARIABLES = 4096
 """Fewer are often all in one working set, so their gradients need not be on a cluster."""
-RESERVED_BLOCK_BYTES = 40 * 2**20
-"""Room for the largest usual block. Untouched pages are free, and new ones must be cleared."""
 FEWEST_LAZY_ROWS = 400
 """A smaller working set's block is computed whole, since that takes fewer calls."""
 LAZY_VALUE_BYTES = 192

@@ -222,9 +222,7 @@ class WorkingSetDescent(Descent):
         gram, shape = self.state.gradient.working, (len(rows), padded(len(rows)))
         size = math.prod(shape) * gram.dtype.itemsize
         if size > len(self._block_memory):
-            largest = padded(len(self.state.point)) ** 2 * gram.dtype.itemsize
-            reserve = min(largest, policy.RESERVED_BLOCK_BYTES)
-            self._block_memory = gram.block_memory(max(size, reserve))
+            self._block_memory = gram.block_memory(size)
         K: Array = np.ndarray(shape, gram.dtype, self._block_memory)
         reads_every_row = self.state.planner.starts_with_newton
         lazy = None if reads_every_row else gram.lazy_square(rows, K)
