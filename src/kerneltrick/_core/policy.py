@@ -52,7 +52,7 @@ KEPT_SHORT_ROW_COST, KEPT_LONG_ROW_COST = 2.5, 6
 FREE_ROW_COST = 0.6
 """They win below those too, if the share of free variables times the cost is above this. Working
 sets compute the rows of all free variables again in every round."""
-STEPS_PER_FREE = 3
+STEPS_PER_FREE = 1.5
 """Unless SMO takes more steps than this for each of them, which are cheaper on a working set."""
 LINEAR_ROWS, LINEAR_COST = 5000, 100
 """With more rows and a lower cost than these, the linear kernel's cheap products win instead."""
@@ -279,6 +279,8 @@ NEWTON_FREE = 600
 ILL_CONDITIONED_STEPS, FLAT_STRIDE, FLAT_STRIDE_GROWTH = 4, 400, 2.4
 """A problem is ill-conditioned if so many steps per variable add up to a stride this long. The
 stride that is needed grows with the square of the free variables."""
+DIAGONAL_SAMPLE = 64
+"""Entries of a block's diagonal from which a stride's scale is judged. Each is a cache miss."""
 POLISHED_FREE = 64
 """A small problem with no more free variables is solved to rounding level, which then is cheap."""
 POLISHING_OVERHEAD, POLISHING_PASSES = 2e4, 24
@@ -439,6 +441,8 @@ SHORTEST_TASK_CYCLES = 4e5
 """For less, waking another thread costs more than it saves."""
 LONGEST_TASK_CYCLES, LONGEST_BLOCK_CYCLES, LONGEST_CACHED_ROUND = 6e7, 1.5e8, 10**8
 """After so much work, or so many gradient entries, Python must get a chance to see Ctrl-C."""
+UNEVEN_TASK_CYCLES = 3e6
+"""Where distant cells are skipped, tasks of one size take unequal times, so each is this short."""
 BLOCK_VALUE_CYCLES = 20
 """What a step counts against that, for each variable of a small problem."""
 SMALL_PROBLEMS_TASK_CYCLES, SMALL_PROBLEM_OVERHEAD = 4e6, 2e4

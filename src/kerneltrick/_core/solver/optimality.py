@@ -30,8 +30,11 @@ def extremes(g: Array, variables: Variables, c: int) -> tuple[float, float]:
     _, _, lower, upper, group, beta = variables
     top, bottom = -np.inf, np.inf
     for v in range(len(g)):
-        top = max(top, g[v] if (group[v] == c) & (beta[v] < upper[v]) else -np.inf)
-        bottom = min(bottom, g[v] if (group[v] == c) & (beta[v] > lower[v]) else np.inf)
+        # Each test is one branch, which is seldom taken and so well predicted.
+        if (g[v] > top) & (group[v] == c) & (beta[v] < upper[v]):
+            top = g[v]
+        if (g[v] < bottom) & (group[v] == c) & (beta[v] > lower[v]):
+            bottom = g[v]
     return top, bottom
 
 
@@ -94,13 +97,14 @@ def assess(values: Array, variables: Variables, outcomes: Array, index: int) -> 
             outcome.top = top
         total, count = 0.0, 0
         for v in range(len(g)):
-            if group[v] == c and lower[v] < beta[v] < upper[v]:
+            if (group[v] == c) & (lower[v] < beta[v]) & (beta[v] < upper[v]):
                 total, count = total + g[v], count + 1
-        outcome.biases[c] = total / count if count else middle(top, bottom)
-    for v in range(len(g)):
-        excess = g[v] - outcome.biases[group[v]]
-        bound = upper[v] if excess > 0 else lower[v]
-        gap += excess * ((bound if np.isfinite(bound) else np.sign(bound) * largest) - beta[v])
+        bias = outcome.biases[c] = total / count if count else middle(top, bottom)
+        for v in range(len(g)):
+            high = upper[v] if upper[v] < np.inf else largest
+            low = lower[v] if lower[v] > -np.inf else -largest
+            excess = g[v] - bias if group[v] == c else 0.0
+            gap += max(excess * (high - beta[v]), excess * (low - beta[v]))
     outcome.violation = violation if np.isfinite(curvature) else np.inf
     outcome.gap = gap
     outcome.curvature = curvature

@@ -289,7 +289,10 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
 
         cycles_per_target = (len(sources) + policy.PACKING_SOURCES) * self.cost
         cycles_per_target += len(terms.coef) * policy.TERM_COST
-        for_ranges(add, len(targets), len(targets) * cycles_per_target, threads, self._panel_width)
+        cycles, longest = len(targets) * cycles_per_target, len(targets)
+        if near is not EVERYWHERE and threads > 1:
+            longest = int(policy.UNEVEN_TASK_CYCLES / cycles_per_target)
+        for_ranges(add, len(targets), cycles, threads, self._panel_width, 1 + longest)
 
     def add_product(
         self, sources: Array, coef: Array, targets: Array, out: Array, threads: int

@@ -7,6 +7,7 @@ While SMO runs, other threads compute rows ahead of it. Nobody waits: a row that
 computed by whoever needs it, and two threads that write the same row write the same bytes.
 """
 
+import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -106,8 +107,8 @@ def written_ahead(
     if block is None or not helpers:
         yield
         return
-    queue = order()
-    with in_background(lambda k: write_ahead(block, queue[k::helpers].copy()), helpers):
+    queue = functools.cache(order)  # A helper works it out, so that the caller need not wait.
+    with in_background(lambda k: write_ahead(block, queue()[k::helpers].copy()), helpers):
         try:
             yield
         finally:

@@ -24,7 +24,8 @@ class Active(NamedTuple):
 
     def moves(self, chosen: Array, change: Array) -> tuple[Array, Array]:
         """The rows and the changes of those variables that did move."""
-        return self.variables.rows[chosen[change != 0]], change[change != 0]
+        moved = nonzeros(change)
+        return self.variables.rows[chosen[moved]], change[moved]
 
 
 class ActiveSet:
@@ -52,7 +53,7 @@ class ActiveSet:
             add_rows(block, block[:0], nonzeros(change), coef, columns, sums, self._threads)
         else:
             gram.add_product(sources, coef, targets, sums, self._threads)
-        self.magnitude = sums[1, point[chosen]].max()
+        self.magnitude = sums[1][point[chosen]].max()
 
     def gather(self) -> None:
         """Make all of `sums` current."""

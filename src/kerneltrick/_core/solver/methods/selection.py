@@ -234,14 +234,16 @@ def mark_possible_violators(
     for c in range(group_count(variables)):
         top, bottom = -np.inf, np.inf
         for v in range(len(beta)):
-            g, most_error = linear[v] - values[point[v]], error[point[v]]
-            top = max(top, g - most_error if (group[v] == c) & (beta[v] < upper[v]) else -np.inf)
-            bottom = min(
-                bottom, g + most_error if (group[v] == c) & (beta[v] > lower[v]) else np.inf
-            )
+            at = np.uint64(point[v])
+            g = linear[v] - values[at]
+            if (g - error[at] > top) & (group[v] == c) & (beta[v] < upper[v]):
+                top = g - error[at]
+            if (g + error[at] < bottom) & (group[v] == c) & (beta[v] > lower[v]):
+                bottom = g + error[at]
         low, high = min(top, bottom), max(top, bottom)
         for v in range(len(beta)):
-            if group[v] == c:
-                g, most_error = linear[v] - values[point[v]], error[point[v]]
-                may_rise = (beta[v] < upper[v]) & (not g + most_error < low)
-                marks[point[v]] |= may_rise | ((beta[v] > lower[v]) & (not g - most_error > high))
+            at = np.uint64(point[v])
+            g = linear[v] - values[at]
+            may_rise = (beta[v] < upper[v]) & (not g + error[at] < low)
+            may_fall = (beta[v] > lower[v]) & (not g - error[at] > high)
+            marks[at] |= (may_rise | may_fall) & (group[v] == c)

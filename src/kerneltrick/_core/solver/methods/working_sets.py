@@ -10,6 +10,7 @@ Working sets of a thousand or so variables are as in Wen, Shi, Li, He and Chen, 
 
 import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from kerneltrick._core.gram.base import padded
 from kerneltrick._core.gram.tiles.lazy_block import LazyBlock, written_ahead
 from kerneltrick._core.policy import Method
 from kerneltrick._core.runtime.arrays import Array, distinct
+from kerneltrick._core.runtime.jit import jit
 from kerneltrick._core.runtime.threads import stop_if_cancelled
 from kerneltrick._core.solver.methods.active import Active, ActiveSet, RemoteGram
 from kerneltrick._core.solver.methods.block import NewtonPlan, improve
@@ -31,6 +33,41 @@ _INVERSE_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 def _worth_keeping(n_moving: int) -> int:
     """The size of the active set, if so many variables are free or violate."""
     return policy.SHRINKING_MARGIN * n_moving + policy.SHRINKING_RESERVE
+
+
+class _Outcome(NamedTuple):
+    """Of one working set."""
+
+    n_moved: int
+    n_free: int
+    largest_change: float
+    mass: float
+    """Σ |Δβ| × length."""
+
+
+@jit
+def _adopt(
+    active: Variables,
+    chosen: Array,
+    places: Array,
+    beta: Array,
+    point: Array,
+    lengths: Array,
+    change: Array,
+) -> tuple[int, int, float, float]:
+    """Copy the `chosen` active variables to their `places` in `beta`, and note each `change`."""
+    n_moved = n_free = 0
+    largest = mass = 0.0
+    for k in range(len(chosen)):
+        v = chosen[k]
+        place, new = places[v], active.beta[v]
+        change[k] = new - beta[place]
+        beta[place] = new
+        n_moved += change[k] != 0
+        n_free += (active.lower[v] < new) & (new < active.upper[v])
+        largest = np.maximum(largest, abs(change[k]))  # Unlike `max`, it keeps a NaN.
+        mass += abs(change[k]) * lengths[point[place]]
+    return n_moved, n_free, largest, mass
 
 
 class WorkingSetDescent(Descent):
@@ -183,23 +220,23 @@ class WorkingSetDescent(Descent):
                 chosen, tol = np.arange(n_active), max(goal, violation / policy.NEARLY_ALL_DIVISOR)
             elif len(anchors):
                 state.methods |= Method.ANCHORS
-                chosen = np.union1d(chosen, anchors)
+                is_chosen = np.zeros(n_active, bool)  # Far quicker than `union1d`, which sorts.
+                is_chosen[chosen] = is_chosen[anchors] = True
+                chosen = np.flatnonzero(is_chosen)
             if len(chosen) == n_active:
                 active_set.gather()
 
-            change, K = self._improve(active, chosen, tol)
-            state.variables.beta[places[chosen]] = active.variables.beta[chosen]
-            n_moved = int(np.count_nonzero(change))
-            if not n_moved:
+            change, K, outcome = self._improve(active, places, chosen, tol)
+            if not outcome.n_moved:
                 is_near = violation < policy.NEAR_GOAL * goal
                 return Ending.DONE if is_near else Ending.LOST_IN_ROUNDING, chosen
-            if gradient.is_in_float32 and not abs(change).max() < policy.LARGEST_FLOAT32_STEP:
+            if gradient.is_in_float32 and not outcome.largest_change < policy.LARGEST_FLOAT32_STEP:
                 return Ending.LOST_IN_ROUNDING, chosen
 
             active_set.move(chosen, change, K)
-            gradient.kernel_values += n_moved * len(active.targets)
-            self._mass += (abs(change) * gradient.lengths[state.point[places[chosen]]]).sum()
-            self._terms += n_moved
+            gradient.kernel_values += outcome.n_moved * len(active.targets)
+            self._mass += outcome.mass
+            self._terms += outcome.n_moved
             if planner.is_ill_conditioned and gradient.is_in_float32:
                 return Ending.NEEDS_NEWTON, chosen
 
@@ -238,14 +275,15 @@ class WorkingSetDescent(Descent):
         find_slacks(variables, active.point[chosen], active.sums[0], self.state.biases, slack)
         return np.argsort(slack)
 
-    def _improve(self, active: Active, chosen: Array, tol: float) -> tuple[Array, Array]:
-        """Optimise a working set. Return how far each variable moved, and the block.
+    def _improve(
+        self, active: Active, places: Array, chosen: Array, tol: float
+    ) -> tuple[Array, Array, _Outcome]:
+        """Optimise a working set. Return how far each variable moved, the block, and a summary.
 
-        That has at least the rows of those that did.
+        The block has at least the rows of those that did move.
         """
         state, variables, values = self.state, active.variables, active.sums[0]
         K, lazy = self._block(variables.rows[chosen])
-        before = variables.beta[chosen]
         newton = None
         if not state.gradient.is_in_float32:  # A float32 block is too coarse to factorise.
             newton = NewtonPlan(goes_first=state.planner.starts_with_newton)
@@ -265,14 +303,21 @@ class WorkingSetDescent(Descent):
         state.steps += steps
         state.methods |= Method(methods)
 
-        beta = variables.beta[chosen]
-        change = beta - before
-        used_all = lazy is None or methods & Method.NEWTON
-        rows_used = len(chosen) if used_all else np.count_nonzero(change)
-        state.gradient.kernel_values += int(rows_used) * len(chosen)
-        n_free = np.count_nonzero(
-            (variables.lower[chosen] < beta) & (beta < variables.upper[chosen])
+        change = np.empty(len(chosen))
+        outcome = _Outcome(
+            *_adopt(
+                variables,
+                chosen,
+                places,
+                state.variables.beta,
+                state.point,
+                state.gradient.lengths,
+                change,
+            )
         )
-        stride = float(abs(change).max()) * float(K.diagonal().mean())
-        state.planner.see_round(len(chosen), steps, int(n_free), stride / state.gradient_scale)
-        return change, K
+        used_all = lazy is None or methods & Method.NEWTON
+        state.gradient.kernel_values += (len(chosen) if used_all else outcome.n_moved) * len(chosen)
+        diagonal = K.diagonal()[:: 1 + len(chosen) // policy.DIAGONAL_SAMPLE]
+        stride = outcome.largest_change * float(diagonal.sum()) / len(diagonal)
+        state.planner.see_round(len(chosen), steps, outcome.n_free, stride / state.gradient_scale)
+        return change, K, outcome
