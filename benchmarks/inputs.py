@@ -68,7 +68,6 @@ INPUTS = {
     "linear, high C": classes(10_000, 20, kernel="linear", C=100),
     "a tight tolerance": classes(10_000, 8, tol=1e-9),
     "10 classes": classes(12_000, 16, 10, gap=2),
-    "10 classes of 100 features": classes(3000, 100, 10, gap=0.7, C=3),
     "10 classes of 256 features": classes(7000, 256, 10, gap=3, C=10),
     "20 classes of 2,000 features": classes(2000, 2000, 20),
     "100 classes": classes(2000, 20, 100),

@@ -24,7 +24,7 @@ def _entry_points():
     from kerneltrick._core.gram.tiles.gram import TiledGram
     from kerneltrick._core.solver import batch
     from kerneltrick._core.solver.gradient import Gradient
-    from kerneltrick._core.solver.methods import active, cached_rows, working_sets
+    from kerneltrick._core.solver.methods import active, cached_rows, one_round, working_sets
     from kerneltrick._core.training import trainer
     from kerneltrick.svm import _base
 
@@ -38,9 +38,16 @@ def _entry_points():
             (TiledGram, "spatial_order"),
         ],
         "select": [(active, "select"), (cached_rows, "select")],
-        "SMO": [(working_sets, "improve"), (cached_rows, "_run_smo"), (batch, "solve_whole")],
+        "SMO": [
+            (working_sets, "improve"),
+            (one_round, "improve"),
+            (cached_rows, "_run_smo"),
+            (batch, "solve_whole"),
+        ],
         "blocks": [
             (working_sets.WorkingSetDescent, "_block"),
+            (TiledGram, "lazy_square"),
+            (TiledGram, "square"),
             (CachedGram, "append"),
             (trainer, "stored_if_it_pays"),
             *((kind, "squares") for kind in (TiledGram, LinearGram, PrecomputedGram)),

@@ -27,6 +27,7 @@ def squared_product(A, B):
 # formulation does not start from zero, as stages do.
 ROUTES = {
     "whole_block": (ESTIMATORS, (150, 4, 3), {}),
+    "one_round": (ESTIMATORS, (650, 4), {}),
     "cached_rows": ([SVC, NuSVC, OneClassSVM], (1500, 400, 2, 0.1), {}),
     "working_sets": (ESTIMATORS, (5000, 4), {}),
     "stages": ([SVC, SVR], (5000, 4), {}),
@@ -116,6 +117,34 @@ def test_a_fit_that_turns_to_cached_rows_is_exact(estimator, parameters, monkeyp
     assert {"working_sets", "cached_rows"} <= set(one.solve_report_.methods)
     assert_exact(one, X, y)
     assert np.array_equal(one.dual_coef_, two.dual_coef_)
+
+
+@pytest.mark.parametrize(
+    ("facts", "is_one_round"),
+    [
+        ({}, True),
+        ({"is_in_float32": False}, False),
+        ({"is_remote": True}, False),
+        ({"variables": 2500}, False),
+        ({"variables": 2500, "has_lazy_rows": True}, True),
+        ({"variables": 4000, "has_lazy_rows": True}, False),
+    ],
+)
+def test_mid_sized_problems_get_one_round(facts, is_one_round):
+    usual = {"variables": 1000, "rows": 1000, "cost": 2.0, "is_in_float32": True}
+    assert (policy.choose_method(**usual | facts) is Method.ONE_ROUND) is is_one_round
+
+
+@pytest.mark.parametrize(
+    ("parameters", "hands_over"), [({}, False), ({"C": 1000}, True), ({"tol": 1e-9}, True)]
+)
+@pytest.mark.parametrize("estimator", [SVC, SVR])
+def test_one_round_hands_over_if_it_is_not_enough(estimator, parameters, hands_over):
+    X, y = task(estimator, 1000, 4)
+    model = estimator(**parameters).fit(X, y)
+    assert "one_round" in model.solve_report_.methods
+    assert ("working_sets" in model.solve_report_.methods) is hands_over
+    assert_exact(model, X, y)
 
 
 def test_only_many_small_costly_problems_share_a_stored_matrix():

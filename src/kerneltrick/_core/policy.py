@@ -33,6 +33,7 @@ class Method(enum.IntFlag):
     REMOTE_GRADIENTS = enum.auto()
     LAZY_ROWS = enum.auto()
     MOMENTUM = enum.auto()
+    ONE_ROUND = enum.auto()
 
 
 # Which method solves a problem
@@ -58,6 +59,11 @@ LINEAR_ROWS, LINEAR_COST = 5000, 100
 """With more rows and a lower cost than these, the linear kernel's cheap products win instead."""
 ONE_ROUND_CYCLES = 5e6
 """One working set of all the active variables beats several rounds if it costs less than this."""
+ONE_ROUND_COST, ONE_ROUND_STEPS = 10, 2
+"""Up to this cost, a problem that small is checked at all its rows, which saves keeping their
+gradients. After so many steps per variable, it gains more from shrinking and working sets."""
+MOST_LAZY_VARIABLES = 2800
+"""Lazy rows let so many be solved that way. Their block is as large as a large working set's."""
 
 
 def whole_block_cycles(variables: NDArray[np.int64], cost: float) -> NDArray[np.float64]:
@@ -83,11 +89,19 @@ def choose_method(
     has_cheap_products: bool = False,
     is_remote: bool = False,
     is_in_spatial_order: bool = False,
+    is_in_float32: bool = False,
+    has_lazy_rows: bool = False,
 ) -> Method:
-    """`CACHED_ROWS` or `WORKING_SETS`, for a problem with so many variables on so many rows.
+    """How to descend on a problem with so many variables on so many rows.
 
-    Both together mean working sets, until `turns_to_cached_rows` says otherwise.
+    `WORKING_SETS | CACHED_ROWS` means the first, until `turns_to_cached_rows` says otherwise.
     """
+    is_light = is_in_float32 and cost <= ONE_ROUND_COST and not is_remote
+    is_small = suits_one_round(variables, cost) or (
+        has_lazy_rows and variables <= MOST_LAZY_VARIABLES
+    )
+    if is_light and is_small:
+        return Method.ONE_ROUND
     can_cache_rows = variables == rows <= MOST_CACHED_ROW_VARIABLES and not is_remote
     if not can_cache_rows or is_in_spatial_order or suits_one_round(rows, cost):
         return Method.WORKING_SETS
@@ -188,17 +202,11 @@ LAZY_VALUE_BYTES = 192
 each value, whole tiles win, even if half their rows are never used."""
 LAZY_PANEL_SHARE = 0.5
 """Sparse targets are packed with all their columns, which may take this share of a block's size."""
-MOVING_COST = 1.0
-"""Above this, a working set of all the active variables updates their gradient from its block."""
 
 
 def computes_rows_lazily(*, rows: int, value_bytes: float, panel_share: float) -> bool:
     is_light = value_bytes <= LAZY_VALUE_BYTES and panel_share <= LAZY_PANEL_SHARE
     return is_light and rows >= FEWEST_LAZY_ROWS
-
-
-def moves_by_block(cost: float, has_cheap_products: bool) -> bool:
-    return cost > MOVING_COST and not has_cheap_products
 
 
 # Shrinking and stages

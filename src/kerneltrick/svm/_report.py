@@ -32,6 +32,7 @@ class SolveReport:
         from 0.1.0 lists none.
 
         - "whole_block": a small problem was solved from its whole float64 matrix.
+        - "one_round": a mid-sized problem was solved as one working set, and checked at every row.
         - "cached_rows": SMO ran on all variables, from kernel rows kept in the cache.
         - "working_sets": a thousand or so variables were optimised at a time.
         - "stages": rows were admitted in stages that double.

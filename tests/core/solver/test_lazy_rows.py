@@ -69,7 +69,6 @@ def test_fits_stay_the_same(model, data, monkeypatch):
     assert_exact(model, *data)
 
     monkeypatch.setattr(policy, "FEWEST_LAZY_ROWS", math.inf)
-    monkeypatch.setattr(policy, "MOVING_COST", math.inf)
     model.fit(*data)
     assert "lazy_rows" not in model.solve_report_.methods
     for coef, report in results:

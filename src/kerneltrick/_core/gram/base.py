@@ -95,6 +95,10 @@ class Gram(ABC):
         out[:, len(rows) :] = 0
         self.block(rows, rows, out, np.arange(len(rows)), threads)
 
+    def has_lazy_rows(self, count: int) -> bool:
+        """Whether `lazy_square` pays for so many rows."""
+        return False
+
     def lazy_square(self, rows: Array, out: Array) -> LazyBlock | None:
         """If it pays, write only the diagonal of `square`, and return what gives the other rows."""
         return None

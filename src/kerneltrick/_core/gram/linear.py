@@ -111,6 +111,9 @@ class LinearGram(PartialGram):
     def square(self, rows: Array, out: Array, threads: int) -> None:
         self._tiled.square(rows, out, threads)
 
+    def has_lazy_rows(self, count: int) -> bool:
+        return self._tiled.has_lazy_rows(count)
+
     def lazy_square(self, rows: Array, out: Array) -> LazyBlock | None:
         return self._tiled.lazy_square(rows, out)
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kerneltrick._core import policy
-from kerneltrick._core.gram.base import Gram, padded
+from kerneltrick._core.gram.base import FLOAT32, Gram, padded
 from kerneltrick._core.policy import Method
 from kerneltrick._core.runtime.arrays import Array, distinct
 from kerneltrick._core.runtime.threads import for_each, stop_if_cancelled
@@ -19,6 +19,7 @@ from kerneltrick._core.solver.certificate import solve_certified
 from kerneltrick._core.solver.gradient import Gradient
 from kerneltrick._core.solver.methods.block import solve_whole
 from kerneltrick._core.solver.methods.cached_rows import CachedRowsDescent
+from kerneltrick._core.solver.methods.one_round import OneRoundDescent
 from kerneltrick._core.solver.methods.working_sets import WorkingSetDescent
 from kerneltrick._core.solver.problem import Problems, Settings, Solutions, Status, make_feasible
 from kerneltrick._core.solver.state import Descent, SolverState
@@ -151,6 +152,10 @@ class _Batch:
             has_cheap_products=working.has_cheap_products,
             is_remote=working.is_remote,
             is_in_spatial_order=order is not None,
+            # A start with many support vectors needs most rows, and makes a full check dear.
+            has_lazy_rows=working.has_lazy_rows(len(point))
+            and not self.solutions[0].beta[place].any(),
+            is_in_float32=working.dtype == FLOAT32,
         )
         if method is Method.WORKING_SETS:
             working = working.caching(rows, settings.cache_bytes)
@@ -166,6 +171,8 @@ class _Batch:
             descent: Descent
             if method is Method.CACHED_ROWS:
                 descent = CachedRowsDescent(state)
+            elif method is Method.ONE_ROUND:
+                descent = OneRoundDescent(state)
             else:
                 descent = WorkingSetDescent(state, bool(method & Method.CACHED_ROWS))
             out.outcomes[index] = solve_certified(state, descent)
@@ -180,10 +187,12 @@ class _Batch:
         variants = len(self.versions) - 1
         if not variants:
             return
-        # Variants go on with cached rows if the problem had them, and stayed in its precision.
-        has_rows = self.solutions[0].outcomes["methods"][index] & Method.CACHED_ROWS
-        keeps_rows = has_rows and gradient.working.dtype == working.dtype
-        method = Method.CACHED_ROWS if keeps_rows else Method.WORKING_SETS
+        # Variants use the method that the problem ended with, as far as they can tell.
+        used = Method(int(self.solutions[0].outcomes["methods"][index]))
+        if Method.CACHED_ROWS in used and gradient.working.dtype == working.dtype:
+            method = Method.CACHED_ROWS
+        elif Method.WORKING_SETS in used or gradient.working is not working:
+            method = Method.WORKING_SETS
         is_shareable = gradient.working.is_thread_safe and variants >= settings.threads
         side_by_side = settings.threads if is_shareable else 1
 

@@ -45,12 +45,16 @@ def solve_certified(state: SolverState, descent: Descent) -> np.void:
             ending = descent.begin()
             continue
         if ending is Ending.NEEDS_WORKING_SETS:
+            check.estimate()
+            check.share_biases()
             descent = WorkingSetDescent(state)
             ending = descent.resume(0)
             continue
 
         # Otherwise it is time for a verdict. A setback is a check that shows too little progress.
-        if status is Status.TIME_LIMIT:  # There is no time for a check.
+        if (
+            status is Status.TIME_LIMIT and not gradient.is_forgotten
+        ):  # There is no time for a check.
             check.estimate()
         elif check.run(is_last=bool(status) or is_lost):
             if check.violation + check.error_bound <= check.goal:
@@ -70,7 +74,7 @@ def solve_certified(state: SolverState, descent: Descent) -> np.void:
         if status is not None:
             state.finish()
             return check.concluded(status)
-        state.biases[:] = check.outcome["biases"][: len(state.biases)]
+        check.share_biases()
         ending = descent.resume(check.violation)
 
 
@@ -106,19 +110,26 @@ class _Check:
         state = self._state
         assess(state.gradient.values[state.point], state.variables, self._outcomes, 0)
 
+    def share_biases(self) -> None:
+        """Give the next descent the biases as last measured, by which it shrinks."""
+        self._state.biases[:] = self.outcome["biases"][: len(self._state.biases)]
+
     def run(self, is_last: bool) -> bool:
         """Recompute the gradients that matter in float64, and return True.
 
         If they plainly fail as they are, and this is not the last chance, only `estimate`.
         """
         gradient, coef = self._state.gradient, self._state.coef()
-        points = np.flatnonzero(self._update_possible_violators(coef))
-        self.estimate()
-        goal = self.goal
-        if self.violation > goal and not is_last and self._is_reliable(points):
-            return False
+        if gradient.is_forgotten:
+            points = np.arange(len(coef))
+        else:
+            points = np.flatnonzero(self._update_possible_violators(coef))
+            self.estimate()
+            if self.violation > self.goal and not is_last and self._is_reliable(points):
+                return False
         magnitude = gradient.recompute(coef, points)
         self._record(magnitude)
+        goal = self.goal
         notable = policy.NOTABLE_ERROR_SHARE * goal
         is_undecided = self.violation <= goal < self.violation + self.error_bound
         if is_undecided and self.error_bound > notable:

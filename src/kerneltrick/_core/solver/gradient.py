@@ -18,6 +18,7 @@ from kerneltrick._core import policy
 from kerneltrick._core.gram.base import FLOAT32, Gram
 from kerneltrick._core.gram.rounding import CHUNK_ERROR, FLOAT64_UNIT, SECOND_ORDER, UNDERFLOW
 from kerneltrick._core.runtime.arrays import Array, nonzeros, spans
+from kerneltrick._core.runtime.lazy import cached
 
 _COEFFICIENT_ROUNDINGS = 2
 """A coefficient may be a sum or a difference, and the model may hold it rescaled."""
@@ -56,13 +57,19 @@ class Gradient:
     def restart(self, working: Gram) -> None:
         """Forget all values, and work from now on with another matrix."""
         count = len(self.rows)
-        self.working = working
+        self.working, self.is_forgotten = working, False
         self.values, self.error = np.zeros(count), np.zeros(count)
         self._stale = [_StaleGroup(np.arange(count), np.zeros(count))]
-        if working.dtype == FLOAT32:
-            relative, absolute = working.rounding_error(self.rows)
-            relative = np.broadcast_to(relative + CHUNK_ERROR, count)
-            self._float32_bound = relative, absolute * self.lengths
+
+    @cached
+    def _float32_bound(self) -> tuple[Array, Array]:
+        """By point: a product's error for each unit of its magnitude, and of its mass."""
+        relative, absolute = self.working.rounding_error(self.rows)
+        return np.full(len(self.rows), relative + CHUNK_ERROR), absolute * self.lengths
+
+    def forget(self) -> None:
+        """Give up all values. Only `recompute`, at every point, may follow."""
+        self._stale, self.is_forgotten = [], True
 
     def _error(self, gram: Gram, points: Array, magnitude: Array, mass: float, depth: int) -> Array:
         """Of a product whose terms each pass through at most `depth` float64 roundings.
@@ -203,4 +210,5 @@ class Gradient:
         else:
             values, error, magnitude = self._compensated_product(coef, points, terms_per_piece)
         self.values[points], self.error[points] = values, error
+        self.is_forgotten = False
         return float(magnitude.max(initial=0))

@@ -31,7 +31,7 @@ class Ending(enum.Enum):
     NEEDS_CACHED_ROWS = enum.auto()
     """So many variables are free that their kernel rows are worth keeping."""
     NEEDS_WORKING_SETS = enum.auto()
-    """SMO on cached rows has run out of room, or takes too many steps."""
+    """SMO on all variables at once has run out of room, or takes too many steps."""
 
 
 class SolverState:

@@ -196,16 +196,26 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
 
         for_ranges(cover, size, size**2 * (self.cost / 2 + policy.MIRRORED_WRITING_COST), threads)
 
-    def lazy_square(self, rows: Array, out: Array) -> LazyBlock | None:
-        width, lanes = self.X.shape[1], self._panel_width
-        count, panel_size = -(-len(rows) // lanes), (width + self._is_sparse) * lanes
+    def _panels_shape(self, count: int) -> tuple[int, int]:
+        """The panels that so many targets fill, and the size of each if it has every column."""
+        size = (self.X.shape[1] + self._is_sparse) * self._panel_width
         if self._row_format is RowFormat.BINARY:
-            panel_size //= self.dtype.itemsize
-        is_worthwhile = policy.computes_rows_lazily(
-            rows=len(rows), value_bytes=self._value_bytes, panel_share=count * panel_size / out.size
+            size //= self.dtype.itemsize
+        return -(-count // self._panel_width), size
+
+    def has_lazy_rows(self, count: int) -> bool:
+        if self._plan.repairs or self._row_format is RowFormat.WIDE:
+            return False
+        share = math.prod(self._panels_shape(count)) / (count * padded(count))
+        return policy.computes_rows_lazily(
+            rows=count, value_bytes=self._value_bytes, panel_share=share
         )
-        if not is_worthwhile or self._plan.repairs or self._row_format is RowFormat.WIDE:
+
+    def lazy_square(self, rows: Array, out: Array) -> LazyBlock | None:
+        if not self.has_lazy_rows(len(rows)):
             return None
+        width, lanes = self.X.shape[1], self._panel_width
+        count, panel_size = self._panels_shape(len(rows))
         metric = microkernels.row_loop(self.dtype, self._row_format, self._method)
         block = LazyBlock(
             plan=self._plan._replace(metric=metric, strip=lanes),

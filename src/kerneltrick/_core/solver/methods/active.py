@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerneltrick._core import policy
 from kerneltrick._core.gram.base import Gram
-from kerneltrick._core.gram.stored import add_rows
 from kerneltrick._core.runtime.arrays import Array, nonzeros
 from kerneltrick._core.solver.methods.selection import Selection, bucket_count, choose, select
 from kerneltrick._core.solver.problem import Variables
@@ -41,18 +39,10 @@ class ActiveSet:
         variables, point, _, sums = self.active
         return select(variables, point, sums[0], preferred, most_new, most_kept, biases)
 
-    def move(self, chosen: Array, change: Array, block: Array) -> None:
-        """Follow a change that β has already had. The working set's `block` has the moved rows."""
-        gram, (_, point, targets, sums) = self._gram, self.active
-        sources, coef = self.active.moves(chosen, change)
-        is_whole = len(chosen) == len(point)
-        if is_whole and policy.moves_by_block(gram.cost, gram.has_cheap_products):
-            columns = np.empty(len(targets), np.int64)
-            columns[point[chosen]] = np.arange(len(chosen))
-            coef = coef.astype(block.dtype)
-            add_rows(block, block[:0], nonzeros(change), coef, columns, sums, self._threads)
-        else:
-            gram.add_product(sources, coef, targets, sums, self._threads)
+    def move(self, chosen: Array, change: Array) -> None:
+        """Follow a change that β has already had."""
+        _, point, targets, sums = self.active
+        self._gram.add_product(*self.active.moves(chosen, change), targets, sums, self._threads)
         self.magnitude = sums[1][point[chosen]].max()
 
     def gather(self) -> None:
@@ -88,7 +78,7 @@ class RemoteActiveSet(ActiveSet, ABC):
     def _collect(self, chosen: Array, change: Array) -> Array:
         """Make the move, and return all the sums."""
 
-    def move(self, chosen: Array, change: Array, block: Array) -> None:
+    def move(self, chosen: Array, change: Array) -> None:
         self._pending = chosen, change
 
     def select(

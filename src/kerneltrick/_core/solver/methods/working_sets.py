@@ -226,14 +226,14 @@ class WorkingSetDescent(Descent):
             if len(chosen) == n_active:
                 active_set.gather()
 
-            change, K, outcome = self._improve(active, places, chosen, tol)
+            change, outcome = self._improve(active, places, chosen, tol)
             if not outcome.n_moved:
                 is_near = violation < policy.NEAR_GOAL * goal
                 return Ending.DONE if is_near else Ending.LOST_IN_ROUNDING, chosen
             if gradient.is_in_float32 and not outcome.largest_change < policy.LARGEST_FLOAT32_STEP:
                 return Ending.LOST_IN_ROUNDING, chosen
 
-            active_set.move(chosen, change, K)
+            active_set.move(chosen, change)
             gradient.kernel_values += outcome.n_moved * len(active.targets)
             self._mass += outcome.mass
             self._terms += outcome.n_moved
@@ -277,11 +277,8 @@ class WorkingSetDescent(Descent):
 
     def _improve(
         self, active: Active, places: Array, chosen: Array, tol: float
-    ) -> tuple[Array, Array, _Outcome]:
-        """Optimise a working set. Return how far each variable moved, the block, and a summary.
-
-        The block has at least the rows of those that did move.
-        """
+    ) -> tuple[Array, _Outcome]:
+        """Optimise a working set. Return how far each variable moved, and a summary."""
         state, variables, values = self.state, active.variables, active.sums[0]
         K, lazy = self._block(variables.rows[chosen])
         newton = None
@@ -320,4 +317,4 @@ class WorkingSetDescent(Descent):
         diagonal = K.diagonal()[:: 1 + len(chosen) // policy.DIAGONAL_SAMPLE]
         stride = outcome.largest_change * float(diagonal.sum()) / len(diagonal)
         state.planner.see_round(len(chosen), steps, outcome.n_free, stride / state.gradient_scale)
-        return change, K, outcome
+        return change, outcome

@@ -1,0 +1,62 @@
+"""Descent for a mid-sized problem: SMO on all its variables at once, from a lazy block.
+
+Such problems come by the hundred, as class pairs and folds, and keeping track of their gradients
+would take as long as solving them. So none is kept, and the check computes them all in float64.
+"""
+
+import numpy as np
+
+from kerneltrick._core import policy
+from kerneltrick._core.gram.base import padded
+from kerneltrick._core.gram.tiles.lazy_block import written_ahead
+from kerneltrick._core.policy import Method
+from kerneltrick._core.runtime.arrays import Array
+from kerneltrick._core.solver.methods.block import improve
+from kerneltrick._core.solver.state import Descent, Ending, SolverState
+
+
+class OneRoundDescent(Descent):
+    """If its one round does not do, working sets take over."""
+
+    def __init__(self, state: SolverState) -> None:
+        super().__init__(state)
+        state.methods |= Method.ONE_ROUND
+
+    def begin(self) -> Ending:
+        state, gradient, n = self.state, self.state.gradient, len(self.state.point)
+        gram, variables, start = gradient.working, state.variables, state.coef()
+        if start.any():
+            gradient.update(start)
+        memory = gram.block_memory(n * padded(n) * gram.dtype.itemsize)
+        K: Array = np.ndarray((n, padded(n)), gram.dtype, memory)
+        lazy = gram.lazy_square(variables.rows, K)
+        if lazy is None:
+            gram.square(variables.rows, K, gradient.threads)
+        goal = state.tightening * state.tolerance.loosest
+        limit = min(state.steps_left, policy.ONE_ROUND_STEPS * n)
+        everyone, before = np.arange(n), variables.beta.copy()
+        with written_ahead(lazy, lambda: everyone, helpers=gradient.threads - 1):
+            steps, methods = improve(
+                K.ravel(),
+                everyone,
+                variables,
+                state.point,
+                gradient.values,
+                goal,
+                limit,
+                None,
+                lazy,
+            )
+        state.steps += steps
+        state.methods |= Method(methods) if lazy is None else Method(methods) | Method.LAZY_ROWS
+        rows_used = n if lazy is None else int(np.count_nonzero(variables.beta != before))
+        gradient.kernel_values += n * rows_used
+        if steps < limit:
+            gradient.forget()
+            return Ending.DONE
+        gradient.restart(gram)
+        gradient.update(state.coef())
+        return Ending.NEEDS_WORKING_SETS
+
+    def resume(self, violation: float) -> Ending:
+        return Ending.NEEDS_WORKING_SETS
