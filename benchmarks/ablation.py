@@ -50,6 +50,7 @@ SHORTCUTS = {
     "but not for large linear fits": Shortcut({"LINEAR_ROWS": inf}, ["linear, 200 features"]),
     "one round": Shortcut({"ONE_ROUND_CYCLES": 0}, ["1,000 rows"]),
     "checking one round at every row": Shortcut({"ONE_ROUND_COST": 0}, ["10 classes"]),
+    "starting afresh after it": Shortcut({"FRUITLESS_VIOLATION": inf}, ["high C, 2,500 rows"]),
     "nearly all in one working set": Shortcut({"NEARLY_ALL": 0}, ["1,800 support vectors"]),
     "lazy rows": Shortcut({"FEWEST_LAZY_ROWS": inf}, ["flags"]),
     "stages": Shortcut({"FIRST_STAGE": _MANY}, ["40,000 rows"]),

@@ -63,6 +63,7 @@ INPUTS = {
     "a narrow kernel": classes(30_000, 3, gamma=100, C=10),
     "a checkerboard": Input(partial(checkerboard, 60_000), params={"gamma": 200, "C": 100}),
     "high C": classes(4000, 3, C=3e4),
+    "high C, 2,500 rows": classes(2500, 3, C=3000),
     "high C, 400 rows": classes(400, 2, C=1e6),
     "linear, 200 features": classes(12_000, 200, kernel="linear", C=0.1),
     "linear, high C": classes(10_000, 20, kernel="linear", C=100),

@@ -147,6 +147,13 @@ def test_one_round_hands_over_if_it_is_not_enough(estimator, parameters, hands_o
     assert_exact(model, X, y)
 
 
+def test_stages_start_afresh_after_a_fruitless_round():
+    X, y = task(SVC, 2200, 3, 2, 0.6)
+    model = SVC(C=3000).fit(X, y)
+    assert {"one_round", "stages"} <= set(model.solve_report_.methods)
+    assert_exact(model, X, y)
+
+
 def test_only_many_small_costly_problems_share_a_stored_matrix():
     pairs = np.full(780, 100)
     assert policy.stores_matrix(sizes=pairs, rows=2000, cost=40)

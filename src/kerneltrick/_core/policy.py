@@ -62,6 +62,9 @@ ONE_ROUND_CYCLES = 5e6
 ONE_ROUND_COST, ONE_ROUND_STEPS = 10, 2
 """Up to this cost, a problem that small is checked at all its rows, which saves keeping their
 gradients. After so many steps per variable, it gains more from shrinking and working sets."""
+FRUITLESS_VIOLATION = 1.5
+"""If the violation is then still this multiple of the range of p, working sets start from zero. SMO
+has only spread β over many free variables, which stages avoid."""
 MOST_LAZY_VARIABLES = 2800
 """Lazy rows let so many be solved that way. Their block is as large as a large working set's."""
 
@@ -111,6 +114,10 @@ def choose_method(
     if cost > least_cost:
         return Method.CACHED_ROWS
     return Method.WORKING_SETS if has_cheap_products else Method.WORKING_SETS | Method.CACHED_ROWS
+
+
+def is_fruitless(*, rows: int, violation_share: float) -> bool:
+    return violation_share > FRUITLESS_VIOLATION and rows >= 2 * FIRST_STAGE
 
 
 def turns_to_cached_rows(

@@ -45,10 +45,8 @@ def solve_certified(state: SolverState, descent: Descent) -> np.void:
             ending = descent.begin()
             continue
         if ending is Ending.NEEDS_WORKING_SETS:
-            check.estimate()
-            check.share_biases()
             descent = WorkingSetDescent(state)
-            ending = descent.resume(0)
+            ending = _take_over(descent, check, start)
             continue
 
         # Otherwise it is time for a verdict. A setback is a check that shows too little progress.
@@ -76,6 +74,20 @@ def solve_certified(state: SolverState, descent: Descent) -> np.void:
             return check.concluded(status)
         check.share_biases()
         ending = descent.resume(check.violation)
+
+
+def _take_over(descent: Descent, check: "_Check", start: Array) -> Ending:
+    """Go on from where another descent gave up, or from the `start` if that one got nowhere."""
+    state, gradient = descent.state, descent.state.gradient
+    check.estimate()
+    share = check.violation / state.gradient_scale
+    is_fruitless = policy.is_fruitless(rows=len(gradient.rows), violation_share=share)
+    if is_fruitless and not start.any() and not state.limit():
+        state.variables.beta[:] = start
+        gradient.restart(gradient.working)
+        return descent.begin()
+    check.share_biases()
+    return descent.resume(0)
 
 
 def _in_float64(state: SolverState) -> Descent:
