@@ -25,8 +25,10 @@ class OneRoundDescent(Descent):
     def begin(self) -> Ending:
         state, gradient, n = self.state, self.state.gradient, len(self.state.point)
         gram, variables, start = gradient.working, state.variables, state.coef()
+        values = np.zeros(len(start))
         if start.any():
             gradient.update(start)
+            values = gradient.values
         memory = gram.block_memory(n * padded(n) * gram.dtype.itemsize)
         K: Array = np.ndarray((n, padded(n)), gram.dtype, memory)
         lazy = gram.lazy_square(variables.rows, K)
@@ -41,7 +43,7 @@ class OneRoundDescent(Descent):
                 everyone,
                 variables,
                 state.point,
-                gradient.values,
+                values,
                 goal,
                 limit,
                 None,
