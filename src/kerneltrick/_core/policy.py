@@ -270,6 +270,8 @@ RELAXATION, PLAIN_STEPS = 1.3, 16
 """After a few plain steps, SMO overshoots each pair's optimum, which takes fewer steps in all."""
 LAP_STEPS, LAP_EXTRA = 0.5, 20
 """SMO's steps per variable, and a few more, between two moves by momentum."""
+FIRST_LAP = 300
+"""But the first lap has at least so many. Most small problems end within it."""
 MOST_BENDS, LONGEST_STRIDE = 20, 1000.0
 """Such a move may meet so many bounds. It goes at most so many times as far as the last laps did,
 since the rounding in their gradient grows with it."""

@@ -105,7 +105,7 @@ def smo_with_momentum(
 ) -> tuple[int, bool]:
     """As `smo`, for a block with its rows in order. Also return whether momentum was used."""
     n, beta = len(g), variables.beta
-    lap = int(policy.LAP_STEPS * n) + policy.LAP_EXTRA
+    usual_lap = int(policy.LAP_STEPS * n) + policy.LAP_EXTRA
     # β and g at the start of the last two laps, which take turns in the two halves.
     past_beta, past_g = np.empty(2 * n), np.empty(2 * n)
     direction, product, own = np.empty(n), np.empty(n), np.empty(n)
@@ -115,6 +115,7 @@ def smo_with_momentum(
     while True:
         copy(past_beta, laps % 2 * n, beta, 0, n)
         copy(past_g, laps % 2 * n, g, 0, n)
+        lap = usual_lap if laps else max(usual_lap, policy.FIRST_LAP)
         steps = smo(K, size, slots, g, variables, tol, min(lap, limit - taken), lazy)
         taken += steps
         laps += 1
