@@ -48,18 +48,18 @@ SHORTCUTS = {
     ),
     "turning to cached rows": Shortcut({"FREE_ROW_COST": inf}, ["short documents"]),
     "but not for large linear fits": Shortcut({"LINEAR_ROWS": inf}, ["linear, 200 features"]),
-    "one round": Shortcut({"ONE_ROUND_CYCLES": 0}, ["1,000 rows"]),
+    "one round": Shortcut({"ONE_ROUND_CYCLES": 0}, ["8 classes of 60 features"]),
     "checking one round at every row": Shortcut({"ONE_ROUND_COST": 0}, ["10 classes"]),
     "starting afresh after it": Shortcut({"FRUITLESS_VIOLATION": inf}, ["high C, 2,500 rows"]),
-    "nearly all in one working set": Shortcut({"NEARLY_ALL": 0}, ["1,800 support vectors"]),
     "lazy rows": Shortcut({"FEWEST_LAZY_ROWS": inf}, ["flags"]),
     "stages": Shortcut({"FIRST_STAGE": _MANY}, ["40,000 rows"]),
     "skipping settled stages": Shortcut({"SETTLED_STAGE_STEPS": -1}, ["300,000 separable rows"]),
     "shrinking": Shortcut({"SHRINKING_RESERVE": _MANY}, ["40,000 rows"]),
-    "resuming loosely": Shortcut({"RESUMING_TOLERANCES": inf}, ["regression"]),
+    "resuming loosely": Shortcut(
+        {"RESUMING_TOLERANCES": inf}, ["regression, 4,500 rows", "regression"]
+    ),
     "anchors": Shortcut({"ANCHORED_VARIABLES": inf}, ["40,000 overlapping rows"]),
     "keeping free variables": Shortcut({"MOST_KEPT": 0}, ["regression"]),
-    "keeping fewer of very many": Shortcut({"TOO_MANY_FREE": inf}, ["all rows support vectors"]),
     "spatial order": Shortcut({"FEWEST_SPATIAL_ROWS": inf}, ["a narrow kernel"]),
     "windows of free variables": Shortcut({"WINDOWED_FREE": inf}, ["a narrow kernel"]),
     "Newton's method": Shortcut(
@@ -70,9 +70,10 @@ SHORTCUTS = {
     "Newton's method first": Shortcut({"TOKEN_TURN": 10**4}, ["high C"], is_compiled=True),
     "momentum": Shortcut({"MOST_BENDS": 0}, ["regression, high C"], is_compiled=True),
     "over-relaxation": Shortcut(
-        {"RELAXATION": 1.0},
-        ["regression"],
-        is_compiled=True,
+        {"OVERSHOOT": 0.0}, ["4 classes", "regression, many free"], is_compiled=True
+    ),
+    "less of it for unlike pairs": Shortcut(
+        {"FULL_LIKENESS": 1e-30}, ["all rows support vectors"], is_compiled=True
     ),
     "float32": Shortcut({"LARGEST_FLOAT32_VALUE": 0}, ["40,000 rows"]),
     "bounding stale rows' drift": Shortcut({"DRIFT_SAVING": inf}, ["100,000 rows of 60 features"]),

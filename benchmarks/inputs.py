@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from benchmarks import generated
 from benchmarks.cliffs import blobs, documents, product
 
 
@@ -47,7 +48,6 @@ def regression(rows, features, noise=0.2, estimator="SVR", **params):
 
 INPUTS = {
     "100 rows": classes(100, 4),
-    "1,800 support vectors": classes(1800, 20, gamma=0.3, C=10),
     "2,000 rows of 10,000 features": classes(2000, 10_000, gap=0.5),
     "1,000 rows": classes(1000, 6),
     "1,500 rows of 40 features": classes(1500, 40, gap=0.5),
@@ -69,6 +69,8 @@ INPUTS = {
     "linear, high C": classes(10_000, 20, kernel="linear", C=100),
     "a tight tolerance": classes(10_000, 8, tol=1e-9),
     "10 classes": classes(12_000, 16, 10, gap=2),
+    "8 classes of 60 features": classes(3000, 60, 8, gap=0.7, C=3),
+    "4 classes": Input(partial(generated.classes, 4800, 36, 4), params={"C": 10}),
     "10 classes of 256 features": classes(7000, 256, 10, gap=3, C=10),
     "20 classes of 2,000 features": classes(2000, 2000, 20),
     "100 classes": classes(2000, 20, 100),
@@ -76,6 +78,7 @@ INPUTS = {
     "ν": classes(20_000, 6, estimator="NuSVC", nu=0.6),
     "one class": classes(40_000, 6, estimator="OneClassSVM", nu=0.2),
     "regression": regression(10_000, 8, C=10),
+    "regression, 4,500 rows": regression(4500, 5, C=10),
     "regression of 300 features": regression(5000, 300, C=10),
     "regression, many free": regression(7000, 10, noise=0.05, C=30, epsilon=0.01),
     "regression, high C": regression(4000, 5, C=300),

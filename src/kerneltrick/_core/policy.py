@@ -152,7 +152,7 @@ LEAST_MATRIX_CACHE_BYTES, MATRIX_CACHE_DIVISOR = 2**24, 5
 """A cache beside a precomputed matrix stays this much smaller than it, as users size for that."""
 MOST_CACHES = 8
 """The cache is split at most so many ways, whatever the threads, so that results do not vary."""
-SYMMETRY_COST, TRANSPOSING_COST, ASSEMBLING_COST = 12, 6, 3
+SYMMETRY_COST, TRANSPOSING_COST, ASSEMBLING_COST = 24, 12, 3
 """Above the first, new cached rows take values from the stored ones' columns, at the other two."""
 CACHED_BLOCK_SHARE = 0.25
 """With this share of a working set's rows in the cache, its block is read from there."""
@@ -187,12 +187,8 @@ VIOLATOR_DIVISOR = 4
 """Nor are they more than this fraction of the active variables."""
 MOST_KEPT = 2048
 """Free variables that join them, since moving a violator disturbs those."""
-TOO_MANY_FREE = 1.5 * MOST_KEPT
-"""So many cannot all be kept. Then none is, unless some must anchor overlapping violators."""
 REDUCTION = 0.2
 """A working set is solved until its violation has fallen to this share. Others wait meanwhile."""
-NEARLY_ALL, NEARLY_ALL_DIVISOR = 1.25, 100
-"""If the active set is only this much larger it is taken whole, and solved that much further."""
 OVERLAPPING_STEPS = 0.2
 """Fewer steps per variable show violators so alike that settling one settles the rest."""
 ANCHORS, ANCHORED_VARIABLES = 768, 8000
@@ -266,8 +262,11 @@ CACHED_ROUND_DIVISOR = 5
 
 # SMO and Newton's method within a block
 
-RELAXATION, PLAIN_STEPS = 1.3, 16
+OVERSHOOT, PLAIN_STEPS = 0.3, 16
 """After a few plain steps, SMO overshoots each pair's optimum, which takes fewer steps in all."""
+FULL_LIKENESS = 0.3
+"""It does so less where the pair's K[i, j] is below this share of their diagonal. Variables that
+hardly interact are settled by one exact step."""
 LAP_STEPS, LAP_EXTRA = 0.5, 20
 """SMO's steps per variable, and a few more, between two moves by momentum."""
 FIRST_LAP = 300

@@ -8,6 +8,7 @@ from kerneltrick._core.gram.rounding import CHUNK, ErrorBound
 from kerneltrick._core.gram.stored import add_rows, gather
 from kerneltrick._core.runtime.arrays import Array, aligned
 from kerneltrick._core.runtime.jit import jit
+from kerneltrick._core.runtime.threads import for_ranges
 
 
 class CachedGram(Gram):
@@ -72,7 +73,16 @@ class CachedGram(Gram):
             self._inner.block(
                 self._rows[columns], self._rows[unknown], fresh, np.arange(len(slots)), threads
             )
-            _assemble(self.store, slots, columns, known, self.slot_of[known], unknown, fresh)
+            known_slots = self.slot_of[known]
+
+            def assemble(start: int, stop: int) -> None:
+                new = slice(start, stop)
+                _assemble(
+                    self.store, slots[new], columns[new], known, known_slots, unknown, fresh[new]
+                )
+
+            cycles = policy.ASSEMBLING_COST * len(slots) * len(self._rows)
+            for_ranges(assemble, len(slots), cycles, threads)
         self.store[slots, len(self._rows) :] = 0
         self.slot_of[columns], self._owner[slots] = slots, columns
 

@@ -59,8 +59,6 @@ class RoundPlanner:
             self.most_new, self.most_kept = policy.WINDOW_VIOLATORS, policy.WINDOW
             self.reduction = policy.REDUCTION**2
             self._window = policy.WINDOW * self._n_active // n_free
-        elif n_free > policy.TOO_MANY_FREE:
-            self.most_kept = policy.MOST_VIOLATORS if self._violators_overlap else 0
 
     @property
     def starts_with_newton(self) -> bool:
@@ -72,7 +70,7 @@ class RoundPlanner:
         `stride` is the largest change of β, times K's diagonal, over the gradient's scale. A long
         one means directions of almost no curvature.
         """
-        lacks_anchors = not self.most_kept or n_free < policy.ANCHORS / 2
+        lacks_anchors = n_free < policy.ANCHORS / 2
         if steps < policy.OVERLAPPING_STEPS * size and lacks_anchors:
             self._violators_overlap = True
         crowding = max(1, policy.FLAT_STRIDE_GROWTH * n_free / policy.NEWTON_FREE)

@@ -173,7 +173,10 @@ def smo(
                 np.float64(half_diagonal[i]) + half_diagonal[j] - K[i_at + j], floor
             )
             room_i, room_j = upper[i] - beta[i], beta[j] - lower[j]
-            relaxation = 1.0 if taken < policy.PLAIN_STEPS else policy.RELAXATION
+            relaxation = 1.0
+            if taken >= policy.PLAIN_STEPS:
+                likeness = K[i_at + j] / (abs(half_diagonal[i] + half_diagonal[j]) + least)
+                relaxation += policy.OVERSHOOT * min(1.0, max(0.0, likeness / policy.FULL_LIKENESS))
             step = min(
                 relaxation * (origin - g[j]) / scale / curvature, room_i, room_j, _LONGEST_STEP
             )

@@ -216,8 +216,6 @@ class WorkingSetDescent(Descent):
             tol = max(goal, planner.reduction * violation)
             if policy.suits_one_round(n_active, gradient.working.cost):
                 chosen, tol = np.arange(n_active), goal
-            elif n_active <= policy.NEARLY_ALL * len(chosen):
-                chosen, tol = np.arange(n_active), max(goal, violation / policy.NEARLY_ALL_DIVISOR)
             elif len(anchors):
                 state.methods |= Method.ANCHORS
                 is_chosen = np.zeros(n_active, bool)  # Far quicker than `union1d`, which sorts.
