@@ -135,7 +135,7 @@ OUTCOME = np.dtype(
         ("noise", float),  # The usual rounding error of g in float64. It certifies nothing.
         ("gap", float),
         ("gain", float),  # p·β
-        ("curvature", float),  # βᵀKβ; an estimate, unless K is precomputed.
+        ("curvature", float),  # βᵀKβ; from float32 or stale values, where no check needed them.
         ("biases", float, 2),
         ("top", float),  # Of the first group.
     ]
