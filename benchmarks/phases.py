@@ -25,6 +25,7 @@ def _entry_points():
     from kerneltrick._core.solver import batch
     from kerneltrick._core.solver.gradient import Gradient
     from kerneltrick._core.solver.methods import active, cached_rows, one_round, working_sets
+    from kerneltrick._core.solver.state import Descent
     from kerneltrick._core.training import trainer
     from kerneltrick.svm import _base
 
@@ -45,9 +46,7 @@ def _entry_points():
             (batch, "solve_whole"),
         ],
         "blocks": [
-            (working_sets.WorkingSetDescent, "_block"),
-            (TiledGram, "lazy_square"),
-            (TiledGram, "square"),
+            (Descent, "_block"),
             (CachedGram, "append"),
             (trainer, "stored_if_it_pays"),
             *((kind, "squares") for kind in (TiledGram, LinearGram, PrecomputedGram)),

@@ -187,11 +187,11 @@ class _Batch:
         variants = len(self.versions) - 1
         if not variants:
             return
-        # Variants use the method that the problem ended with, as far as they can tell.
+        # Variants keep cached rows in the same precision, or one round if that was enough.
         used = Method(int(self.solutions[0].outcomes["methods"][index]))
         if Method.CACHED_ROWS in used and gradient.working.dtype == working.dtype:
             method = Method.CACHED_ROWS
-        elif Method.WORKING_SETS in used or gradient.working is not working:
+        elif Method.WORKING_SETS in used:
             method = Method.WORKING_SETS
         is_shareable = gradient.working.is_thread_safe and variants >= settings.threads
         side_by_side = settings.threads if is_shareable else 1

@@ -50,10 +50,8 @@ def solve_certified(state: SolverState, descent: Descent) -> np.void:
             continue
 
         # Otherwise it is time for a verdict. A setback is a check that shows too little progress.
-        if (
-            status is Status.TIME_LIMIT and not gradient.is_forgotten
-        ):  # There is no time for a check.
-            check.estimate()
+        if status is Status.TIME_LIMIT and not gradient.is_forgotten:
+            check.estimate()  # There is no time for a check.
         elif check.run(is_last=bool(status) or is_lost):
             if check.violation + check.error_bound <= check.goal:
                 status = Status.CONVERGED

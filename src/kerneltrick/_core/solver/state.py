@@ -8,6 +8,8 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from kerneltrick._core import policy
+from kerneltrick._core.gram.base import padded
+from kerneltrick._core.gram.tiles.lazy_block import LazyBlock
 from kerneltrick._core.policy import Method
 from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.solver.gradient import Gradient
@@ -131,6 +133,25 @@ class Descent(ABC):
 
     def __init__(self, state: SolverState) -> None:
         self.state = state
+        self._block_memory = np.empty(0, np.uint8)
+
+    def _block(self, rows: Array) -> tuple[Array, LazyBlock | None]:
+        """K[rows, rows], padded, and what fills its rows if they are not yet there.
+
+        The next block overwrites it.
+        """
+        gram, shape = self.state.gradient.working, (len(rows), padded(len(rows)))
+        size = math.prod(shape) * gram.dtype.itemsize
+        if size > len(self._block_memory):
+            self._block_memory = gram.block_memory(size)
+        K: Array = np.ndarray(shape, gram.dtype, self._block_memory)
+        reads_every_row = self.state.planner.starts_with_newton
+        lazy = None if reads_every_row else gram.lazy_square(rows, K)
+        if lazy is None:
+            gram.square(rows, K, self.state.gradient.threads)
+        else:
+            self.state.methods |= Method.LAZY_ROWS
+        return K, lazy
 
     @abstractmethod
     def begin(self) -> Ending:

@@ -7,10 +7,8 @@ would take as long as solving them. So none is kept, and the check computes them
 import numpy as np
 
 from kerneltrick._core import policy
-from kerneltrick._core.gram.base import padded
 from kerneltrick._core.gram.tiles.lazy_block import written_ahead
 from kerneltrick._core.policy import Method
-from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.solver.methods.block import improve
 from kerneltrick._core.solver.state import Descent, Ending, SolverState
 
@@ -24,16 +22,12 @@ class OneRoundDescent(Descent):
 
     def begin(self) -> Ending:
         state, gradient, n = self.state, self.state.gradient, len(self.state.point)
-        gram, variables, start = gradient.working, state.variables, state.coef()
+        variables, start = state.variables, state.coef()
         values = np.zeros(len(start))
         if start.any():
             gradient.update(start)
             values = gradient.values
-        memory = gram.block_memory(n * padded(n) * gram.dtype.itemsize)
-        K: Array = np.ndarray((n, padded(n)), gram.dtype, memory)
-        lazy = gram.lazy_square(variables.rows, K)
-        if lazy is None:
-            gram.square(variables.rows, K, gradient.threads)
+        K, lazy = self._block(variables.rows)
         goal = state.tightening * state.tolerance.loosest
         limit = min(state.steps_left, policy.ONE_ROUND_STEPS * n)
         everyone, before = np.arange(n), variables.beta.copy()
@@ -50,13 +44,13 @@ class OneRoundDescent(Descent):
                 lazy,
             )
         state.steps += steps
-        state.methods |= Method(methods) if lazy is None else Method(methods) | Method.LAZY_ROWS
+        state.methods |= Method(methods)
         rows_used = n if lazy is None else int(np.count_nonzero(variables.beta != before))
         gradient.kernel_values += n * rows_used
         if steps < limit:
             gradient.forget()
             return Ending.DONE
-        gradient.restart(gram)
+        gradient.restart(gradient.working)
         gradient.update(state.coef())
         return Ending.NEEDS_WORKING_SETS
 

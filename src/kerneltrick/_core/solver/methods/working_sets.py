@@ -15,8 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kerneltrick._core import policy
-from kerneltrick._core.gram.base import padded
-from kerneltrick._core.gram.tiles.lazy_block import LazyBlock, written_ahead
+from kerneltrick._core.gram.tiles.lazy_block import written_ahead
 from kerneltrick._core.policy import Method
 from kerneltrick._core.runtime.arrays import Array, distinct
 from kerneltrick._core.runtime.jit import jit
@@ -77,7 +76,6 @@ class WorkingSetDescent(Descent):
         self._n_admitted = len(state.gradient.rows)
         state.methods |= Method.WORKING_SETS
         self._pace = policy.pace(is_on_device=state.gradient.working.is_on_device)
-        self._block_memory = np.empty(0, np.uint8)
         self._mass, self._terms = 0.0, 0
         """Σ |Δβ| × length, and the number of those changes, since the active set was chosen."""
 
@@ -248,24 +246,6 @@ class WorkingSetDescent(Descent):
             cost=gram.cost,
             room=state.settings.cache_bytes // (rows * gram.dtype.itemsize),
         )
-
-    def _block(self, rows: Array) -> tuple[Array, LazyBlock | None]:
-        """K[rows, rows], padded, and what fills its rows if they are not yet there.
-
-        The next block overwrites it.
-        """
-        gram, shape = self.state.gradient.working, (len(rows), padded(len(rows)))
-        size = math.prod(shape) * gram.dtype.itemsize
-        if size > len(self._block_memory):
-            self._block_memory = gram.block_memory(size)
-        K: Array = np.ndarray(shape, gram.dtype, self._block_memory)
-        reads_every_row = self.state.planner.starts_with_newton
-        lazy = None if reads_every_row else gram.lazy_square(rows, K)
-        if lazy is None:
-            gram.square(rows, K, self.state.gradient.threads)
-        else:
-            self.state.methods |= Method.LAZY_ROWS
-        return K, lazy
 
     def _worst_first(self, active: Active, chosen: Array) -> Array:
         """A working set's positions, in the order in which SMO is likely to need them."""
