@@ -53,14 +53,14 @@ class Dataset:
         first = self.samples.first_rows
         self.classes = self.row_classes[first]
         self.targets = np.zeros((len(first), 1)) if targets is None else targets[first]
-        self.weight = self.samples.total(weight)
+        self.weight = self.samples.weight
         self.gram_rows = np.arange(len(first)) if rows.merges_equal_rows else first
 
     def reweighted(self, weight: Array, threads: int) -> Self:
         """The same samples with other weights by row, which are zero wherever ours are."""
         other = copy.copy(self)
         other.samples = dataclasses.replace(self.samples, row_weight=weight)
-        other.weight = other.samples.total(weight)
+        other.weight = other.samples.weight
         other.threads = threads
         for name in ("statistics", "class_totals"):
             vars(other).pop(name, None)

@@ -117,7 +117,7 @@ class FeatureRows(HostRows):
 
     def describe(self, samples: Samples) -> ColumnStatistics:
         features = self.features(samples)
-        statistics = describe(features, samples.total(samples.row_weight), self._threads)
+        statistics = describe(features, samples.weight, self._threads)
         self._unused_copy[:] = [features]
         return statistics
 

@@ -36,6 +36,10 @@ class Samples:
     def first_rows(self) -> Array:
         return self.members[self.offsets[:-1]]
 
+    @cached
+    def weight(self) -> Array:
+        return self.total(self.row_weight)
+
     def total(self, by_row: Array) -> Array:
         """Add up a quantity over each sample's rows."""
         values = by_row[self.members]
