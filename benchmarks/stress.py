@@ -1,6 +1,8 @@
 """Random problems, each of which must be certified independently or say that it is not.
 
 NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(mktemp -d) python -m benchmarks.stress [COUNT [FIRST_SEED]]
+
+With `--grids`, rows become small integers wherever they can, whether or not that pays.
 """
 
 import collections
@@ -15,6 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 import kerneltrick
 from kerneltrick import kernels
 from tests.oracles.optimality import kkt_violation
+from tests.support.grids import force_grids
 
 ESTIMATORS = ["SVC", "SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
 KERNELS = ["rbf"] * 5 + ["linear", "poly", "sigmoid", "precomputed", "object"]
@@ -123,4 +126,7 @@ def main(count=5000, first=0):
 
 
 if __name__ == "__main__":
+    if "--grids" in sys.argv:
+        sys.argv.remove("--grids")
+        force_grids()
     main(*map(int, sys.argv[1:]))

@@ -63,7 +63,8 @@ def test_methods_that_did_not_run_are_not_reported():
 
 def test_every_method_has_a_route_and_a_description():
     names = {method.name.lower() for method in Method}
-    assert names == {*ROUTES, "remote_gradients"}  # The backends' own tests reach that one.
+    # The backends' and the grids' own tests reach these.
+    assert names == {*ROUTES, "remote_gradients", "lattice", "rounded_rows"}
     assert names == set(re.findall(r'- "(\w+)":', SolveReport.__doc__))
 
 

@@ -34,6 +34,8 @@ class Method(enum.IntFlag):
     LAZY_ROWS = enum.auto()
     MOMENTUM = enum.auto()
     ONE_ROUND = enum.auto()
+    LATTICE = enum.auto()
+    ROUNDED_ROWS = enum.auto()
 
 
 # Which method solves a problem
@@ -306,6 +308,8 @@ POLISHING_OVERHEAD, POLISHING_PASSES = 2e4, 24
 
 TIGHTENING, LEAST_TIGHTENING = 0.9, 0.15
 """Descents aim for this share of the tolerance, to survive the check, and less after it fails."""
+RECHECKED_SHARE = 0.5
+"""If less than this share of the coefficients has changed, a check builds on the last one."""
 MARGIN_DIVISOR = 10
 """A ν problem is solved to this fraction of its margin, by which its solution will be divided."""
 NEAR_GOAL = 2
@@ -398,18 +402,65 @@ def mirrors_product(*, sources: int, targets: int, both: int) -> bool:
 
 
 def tile_register_cost(
-    *, entries: float, columns: int, is_sparse: bool, is_binary: bool, register_bytes: int
+    *,
+    entries: float,
+    columns: int,
+    is_sparse: bool,
+    register_bytes: int,
+    is_binary: bool = False,
+    word_cost: float = 1,
 ) -> float:
-    """Cycles for one vector register of values, between rows of so many entries on average."""
+    """Cycles for one vector register of values, between rows of so many entries on average.
+
+    On a grid, an entry is a word of integers, which takes `word_cost` multiply-adds' time.
+    """
     if is_binary:
         entry_cost = BINARY_ENTRY_COST
     elif is_sparse and columns > FIRST_LEVEL_COLUMNS:
         entry_cost = WIDE_SPARSE_ENTRY_COST
     else:
-        entry_cost = DENSE_ENTRY_COST
+        entry_cost = DENSE_ENTRY_COST * word_cost
     if is_sparse:
         entry_cost *= max(1, register_bytes / SPARSE_LOAD_BYTES)
     return entry_cost * entries + FORMULA_COST
+
+
+# Rows as small integers on a grid
+
+FEWEST_GRID_ROWS, FEWEST_GRID_ENTRIES = 256, 32
+"""Fewer rows do not repay their encoding. With fewer entries, the formula takes the time."""
+FEWEST_ROUNDED_FEATURES = 128
+"""With fewer, rounded rows save too little to pay for the larger float64 check that they need."""
+MOST_ROUNDED_VARIABLES = 20_000
+"""The bound on a rounded sum's error grows with its terms. With many support vectors, it leaves so
+many rows in doubt that their float64 check costs more than rounding has saved."""
+ROUNDED_TRIAL_ROWS, CROWDED_SHARE = 300, 0.85
+"""So rounding is given up if, after so many kernel rows, this share of variables still moves."""
+ROUNDED_COST_SHARE = 0.25
+"""The least that a value of rounded rows costs, against float64."""
+GRID_GAIN = 1.2
+"""Integers are used if they make a value so many times cheaper."""
+LATTICE_SAMPLE = 2048
+"""Entries from which a lattice's step is guessed. Encoding then tests every row."""
+LATTICE_BLOCK_WORDS, ROUNDED_BLOCK_WORDS = 128, 64
+"""Each block ends with a few operations on reals. But shorter ones allow rounding a finer step."""
+INTEGER_REACH = 400
+"""`EXPANSION_REACH` for integers, whose sums do not round."""
+
+
+def looks_for_grid(*, rows: int, entries: float) -> bool:
+    return rows >= FEWEST_GRID_ROWS and entries >= FEWEST_GRID_ENTRIES
+
+
+def tries_rounded_rows(*, variables: int, rows: int, cost: float) -> bool:
+    """For a float64 matrix of this cost. Only SMO on cached rows tells early whether they pay."""
+    method = choose_method(variables=variables, rows=rows, cost=ROUNDED_COST_SHARE * cost)
+    return method is Method.CACHED_ROWS and variables <= MOST_ROUNDED_VARIABLES
+
+
+def gives_up_rounded_rows(*, variables: int, moving: int, cached_rows: int) -> bool:
+    """`moving` counts the support vectors so far, and the violators."""
+    return cached_rows >= ROUNDED_TRIAL_ROWS and moving > CROWDED_SHARE * variables
 
 
 # Neighbourhoods, for a kernel that fades with distance
@@ -465,7 +516,7 @@ SMALL_PROBLEMS_TASK_CYCLES, SMALL_PROBLEM_OVERHEAD = 4e6, 2e4
 """Small problems go to a thread in runs of this much work, each with this much on top."""
 BALANCE = 1.4
 """Each thread gets problems of its own if their sizes add up to this many of the largest."""
-COMPRESSING_CYCLES, CONVERTING_CYCLES, HASHING_CYCLES = 3, 2, 5
+COMPRESSING_CYCLES, CONVERTING_CYCLES, ENCODING_CYCLES, HASHING_CYCLES = 3, 2, 4, 5
 """For each entry of the data, in the passes that prepare it."""
 COMPARING_CYCLES = 200
 """For each row that seems to repeat another. Both are fetched from anywhere in memory."""

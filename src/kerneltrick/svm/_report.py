@@ -45,6 +45,8 @@ class SolveReport:
         - "remote_gradients": gradients were kept on a GPU or a cluster.
         - "lazy_rows": a working set's kernel rows were computed only as they were needed.
         - "momentum": SMO went on in the direction of its recent steps.
+        - "lattice": the rows lie on a lattice, so their inner products were those of integers.
+        - "rounded_rows": a descent ran on rows rounded to 16 bits, before the float64 check.
 
     Examples
     --------

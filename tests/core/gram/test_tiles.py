@@ -83,6 +83,19 @@ def test_a_check_by_symmetry_saves_values_and_keeps_its_bound(sources, targets):
     assert gradient.kernel_values < 0.8 * np.count_nonzero(coef) * len(points)
 
 
+def test_a_second_check_builds_on_the_first_and_keeps_its_bound():
+    X, rng, kernel = rows("dense", 400, 6), np.random.default_rng(1), Gaussian(gamma=0.1)
+    gram, coef = TiledGram(kernel, X, 1), rng.normal(size=400)
+    gradient, K = Gradient(np.arange(400), gram, gram, 1), kernel(X).astype(np.longdouble)
+    for points in np.arange(10, 300), np.arange(5, 305), np.arange(0, 310, 2):
+        coef = coef + (rng.random(400) < 0.05)
+        gradient.kernel_values = 0
+        gradient.recompute(coef, points)
+        assert (abs(gradient.values - K @ coef) <= gradient.error)[points].all()
+    assert gradient.error.max() < 1e-10
+    assert gradient.kernel_values < 0.2 * 400 * len(points)
+
+
 def test_elementary_functions_are_accurate_to_float64():
     X = np.concatenate([[0, 1], np.linspace(-25, 25, 4001), np.geomspace(1e-12, 1, 99)])[:, None]
     everyone, out = np.arange(len(X)), np.empty((1, len(X)))

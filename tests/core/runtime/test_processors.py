@@ -30,7 +30,7 @@ def test_on_another_processor(target, tmp_path):
         pytest.skip("all other tests run with these shapes")
     selection = (
         "test_tiles or by_tiles or test_every_kind_of_input or boundary "
-        "or narrow or ill_conditioned"
+        "or narrow or ill_conditioned or integer_products or never_overflow or rows_of_integers"
     )
     arguments = ["-q", "-p", "no:cacheprovider", *FOLDERS, "-k", selection]
     code = WIDEN * (target == "avx512 shapes") + f"import pytest; exit(pytest.main({arguments}))"

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from kerneltrick._core.gram.rounding import ErrorBound
+from kerneltrick._core.policy import Method
 from kerneltrick._core.runtime.arrays import Array, Matrix, aligned, spans
 
 if TYPE_CHECKING:
@@ -78,6 +79,8 @@ class Gram(ABC):
     """Whether values come from a Python callable."""
     is_stored = False
     """Whether all values were computed beforehand, and are only read."""
+    integers = Method(0)
+    """`LATTICE` or `ROUNDED_ROWS`, if inner products are those of small integers."""
     is_remote = False
     """Whether values are computed on a device or a cluster."""
     is_on_device = False
@@ -148,6 +151,10 @@ class Gram(ABC):
     def as_float32(self) -> Gram:
         """The same matrix in float32 if that is cheaper and can be trusted, or else itself."""
         return self
+
+    def as_rounded(self) -> Gram:
+        """`as_float32`, or cheaper and coarser still, on rows rounded to 16-bit integers."""
+        return self.as_float32()
 
     def rounding_error(self, targets: Array | None = None) -> ErrorBound:
         """Of the values at each of some targets, or else the worst at any."""

@@ -28,7 +28,7 @@ class CachedGram(Gram):
     is_thread_safe = False
 
     def __init__(self, inner: Gram, rows: Array, budget: int) -> None:
-        self.dtype, self.cost = inner.dtype, inner.cost
+        self.dtype, self.cost, self.integers = inner.dtype, inner.cost, inner.integers
         self.is_positive_semidefinite = inner.is_positive_semidefinite
         self._inner, self._rows = inner, rows
         width = padded(len(rows))

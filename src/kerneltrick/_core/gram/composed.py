@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import functools
+import operator
 
 import numpy as np
 
@@ -92,7 +94,7 @@ class ComposedGram(BlockGram, CrossGram):
             embedding = Embedding(leaf, X)
             self._embeddings.append(embedding)
             if leaf.core.metric:
-                parts.append(TiledGram(leaf.core, embedding.for_tiles(threads), threads))
+                parts.append(TiledGram.quickest(leaf.core, embedding.for_tiles(threads), threads))
             else:
                 parts.append(RowFunctionGram(leaf.core, embedding.X))
         self._exact_parts = parts
@@ -101,6 +103,7 @@ class ComposedGram(BlockGram, CrossGram):
     def _use(self, parts: list[Gram]) -> None:
         """Compute with these matrices of the leaves."""
         self._parts = parts
+        self.integers = functools.reduce(operator.or_, (p.integers for p in parts), Gram.integers)
         combining = 1 if self._addends else policy.COMBINING_COST + len(parts)
         self.cost = combining + sum(part.cost for part in parts)
 
@@ -154,9 +157,19 @@ class ComposedGram(BlockGram, CrossGram):
     def as_float32(self) -> Gram:
         return self._float32
 
+    def as_rounded(self) -> Gram:
+        return self._rounded
+
     @cached
     def _float32(self) -> Gram:
-        parts = [part.as_float32() for part in self._parts]
+        return self._of_float32([part.as_float32() for part in self._parts])
+
+    @cached
+    def _rounded(self) -> Gram:
+        return self._of_float32([part.as_rounded() for part in self._parts])
+
+    def _of_float32(self, parts: list[Gram]) -> Gram:
+        """From these versions of the leaves if all are in float32, or else as it is."""
         is_in_range = policy.suits_float32(self.largest_value())
         is_sound = self.is_positive_semidefinite and is_in_range
         if not (is_sound and all(part.dtype == FLOAT32 for part in parts)):

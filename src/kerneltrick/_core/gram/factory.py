@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -68,7 +68,8 @@ class HostBuilder(GramBuilder):
     """As the tiles take them, in a copy that may be changed."""
     threads: int
     dtype: Precision = FLOAT64
-    reference: Reference = field(default_factory=Reference)
+    reference: Reference | None = None
+    """If the rows are part of a larger matrix."""
 
     def precomputed(self) -> Gram:
         return PrecomputedGram(self.rows())
@@ -85,7 +86,13 @@ class HostBuilder(GramBuilder):
         return gram
 
     def formula(self, kernel: Kernel) -> Gram:
-        return TiledGram(kernel, self.features(), self.threads, self.dtype, self.reference)
+        return self._tiled(kernel, self.features())
+
+    def _tiled(self, kernel: Kernel, X: Matrix) -> Gram:
+        if self.reference is None:
+            return TiledGram.quickest(kernel, X, self.threads)
+        # The other parts' rows may not lie on the lattice of these.
+        return TiledGram(kernel, X, self.threads, self.dtype, self.reference)
 
     def composed(self, kernel: Kernel) -> Gram:
         if kernel.core.metric is None:
@@ -94,7 +101,7 @@ class HostBuilder(GramBuilder):
         X = Embedding(kernel, self.rows()).for_tiles(self.threads)
         if is_linear(kernel.core):
             return LinearGram(X, self.threads)
-        return TiledGram(kernel.core, X, self.threads)
+        return self._tiled(kernel.core, X)
 
 
 def stored_if_room(gram: Gram, rows: Array, budget: int, threads: int) -> Gram:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
+from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
@@ -39,17 +40,21 @@ class FormulaGram(Gram):
         self.is_positive_semidefinite = kernel.is_positive_semidefinite
         self._is_sparse = is_sparse
         self.largest_norm = float(norms.max(initial=0)) if largest_norm is None else largest_norm
-        reach = policy.EXPANSION_REACH[self.dtype.itemsize] * kernel.smoothness
-        cancels = kernel.metric is SQUARED_DISTANCE and self.largest_norm > reach
-        self._by_differences = cancels and not is_sparse
-        self._repairs = cancels and is_sparse and self.dtype == FLOAT64
+        reach = self._expansion_reach() * kernel.smoothness
+        self._cancels = kernel.metric is SQUARED_DISTANCE and self.largest_norm > reach
+        self._by_differences = self._cancels and not is_sparse
+        self._repairs = self._cancels and is_sparse and self.dtype == FLOAT64
 
     @abstractmethod
-    def _in_float32(self) -> Self: ...
+    def _in_float32(self) -> Iterator[Self]:
+        """This matrix in each way that float32 allows, the quickest first."""
 
     @abstractmethod
     def _depth(self) -> int:
         """The most roundings that one term of the metric passes through."""
+
+    def _expansion_reach(self) -> float:
+        return policy.EXPANSION_REACH[self.dtype.itemsize]
 
     def _rounds_rows(self) -> bool:
         return self.dtype == FLOAT32
@@ -68,6 +73,10 @@ class FormulaGram(Gram):
 
     @cached
     def _float32(self) -> Self | None:
+        return self._first_accurate(self._in_float32())
+
+    def _first_accurate(self, versions: Iterator[Self]) -> Self | None:
+        """Of some versions in float32, which are made only if float32 suits the kernel at all."""
         numbers = [number for number in self._kernel.formula().numbers if number]
         is_in_range = policy.suits_float32(self._largest_value) and all(
             policy.SMALLEST_FLOAT32_SIZE < abs(size) < policy.LARGEST_FLOAT32_NORM
@@ -77,12 +86,15 @@ class FormulaGram(Gram):
         needs_repairs = self._repairs and not self._kernel.smoothness
         if not is_in_range or needs_repairs or not self._has_error_bound:
             return None
-        other = self._in_float32()
-        typical = other._norms.mean(keepdims=True)
-        relative, absolute = other.error_at(typical)
-        lengths = other.lengths_at(np.array([typical[0], other.largest_norm]))
+        return next((other for other in versions if other._is_accurate()), None)
+
+    def _is_accurate(self) -> bool:
+        """Whether a typical value is, enough to descend on."""
+        typical = self._norms.mean(keepdims=True)
+        relative, absolute = self.error_at(typical)
+        lengths = self.lengths_at(np.array([typical[0], self.largest_norm]))
         error = np.max(relative + absolute * lengths.prod() / self._largest_value)
-        return other if error < policy.LARGEST_FLOAT32_ERROR else None
+        return bool(error < policy.LARGEST_FLOAT32_ERROR)
 
     def as_float32(self) -> Self:
         return self._float32 or self

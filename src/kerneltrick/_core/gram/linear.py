@@ -96,11 +96,11 @@ class LinearGram(PartialGram):
     is_positive_semidefinite = has_cheap_products = True
 
     def __init__(self, X: Matrix, threads: int) -> None:
-        self._tiled = TiledGram(Linear(), X, threads)
+        self._tiled = TiledGram.quickest(Linear(), X, threads)
         self._rows = rows_of(X)
         self._lengths = self._tiled.lengths(np.arange(X.shape[0]))
         self._error = projection_error(most_entries(self._rows))
-        self.cost = self._tiled.cost
+        self.cost, self.integers = self._tiled.cost, self._tiled.integers
 
     def largest_value(self) -> float:
         return self._tiled.largest_value()

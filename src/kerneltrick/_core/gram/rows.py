@@ -42,6 +42,14 @@ def most_entries(rows: FlatRows) -> int:
     return int((rows.starts[1:] - rows.starts[:-1]).max(initial=1))
 
 
+def has_few_ones(rows: FlatRows) -> bool:
+    """Whether they are sparse flags, whose inner products can be counted in a byte."""
+    # The first value often tells.
+    if not (rows.is_sparse and (rows.values[:1] == 1).all() and (rows.values == 1).all()):
+        return False
+    return policy.COUNTS_IN_BYTES and most_entries(rows) <= np.iinfo(np.uint8).max
+
+
 def sum_depth(rows: FlatRows) -> int:
     """The most roundings that one term of a tile's metric passes through."""
     return most_entries(rows) if rows.is_sparse else dense_depth(rows.width)

@@ -27,11 +27,13 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
 _CODEGEN = cpu_target.target_context.codegen()
-_TRIPLE, CPU_NAME, _FEATURES = _CODEGEN.magic_tuple()
-_ENABLED = set(_FEATURES.split(","))
+_TRIPLE, CPU_NAME, _SWITCHES = _CODEGEN.magic_tuple()
+FEATURES = {switch[1:] for switch in _SWITCHES.split(",") if switch.startswith("+")}
+"""The instruction sets that Numba targets, by LLVM's names."""
+IS_X86, IS_ARM = _TRIPLE.startswith("x86_64"), _TRIPLE.startswith(("aarch64", "arm64"))
 
-REGISTER_BYTES = 64 if "+avx512f" in _ENABLED else 32 if "+avx" in _ENABLED else 16
-REGISTERS = 32 if REGISTER_BYTES == 64 or _TRIPLE.startswith(("aarch64", "arm64")) else 16
+REGISTER_BYTES = 64 if "avx512f" in FEATURES else 32 if "avx" in FEATURES else 16
+REGISTERS = 32 if REGISTER_BYTES == 64 or IS_ARM else 16
 
 _INDEX = ir.IntType(64)
 _REALS = {"float32": ir.FloatType(), "float64": ir.DoubleType()}
@@ -95,9 +97,19 @@ class Value(NDArrayOperatorsMixin):
         """As float64 or int64."""
         return self._converted(_REALS["float64"] if self.is_real else _INDEX)
 
-    def counted(self, model: Pointer) -> Value:
-        """Unsigned integers as reals of an array's type."""
-        return self._new(self.builder.uitofp(self.ir, self._shaped(model.element)))
+    def extended(self, bits: int, is_signed: bool) -> Value:
+        """Integers as longer ones."""
+        extend = self.builder.sext if is_signed else self.builder.zext
+        return self._new(extend(self.ir, self._shaped(ir.IntType(bits))))
+
+    def as_reals(self, model: Pointer) -> Value:
+        """Signed integers as reals of an array's type."""
+        return self._new(self.builder.sitofp(self.ir, self._shaped(model.element)))
+
+    def as_integers(self, bits: int) -> Value:
+        """The bits of a vector, cut into integers of this length."""
+        kind = ir.VectorType(ir.IntType(bits), self.lanes * self.bits // bits)
+        return self._new(self.builder.bitcast(self.ir, kind))
 
     def reinterpreted(self) -> Value:
         """The same bits as integers if they were reals, and the reverse."""
@@ -110,6 +122,17 @@ class Value(NDArrayOperatorsMixin):
         zeros = ir.Constant(ir.VectorType(ir.IntType(32), lanes), None)
         return self._new(self.builder.shuffle_vector(first, first, zeros))
 
+    def picked(self, lanes: Sequence[int], following: Value | None = None) -> Value:
+        """Some of the lanes. Those of a `following` vector are numbered after this one's."""
+        second = self if following is None else following
+        mask = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes))
+        return self._new(self.builder.shuffle_vector(self.ir, second.ir, mask))
+
+    def split(self, count: int) -> list[Value]:
+        """Into so many vectors of one length."""
+        lanes = self.lanes // count
+        return [self.picked(range(first, first + lanes)) for first in range(0, self.lanes, lanes)]
+
     def lane_numbers(self) -> Value:
         """0, 1, 2, ... as integers of this vector's shape."""
         return self._new(ir.Constant(self._shaped(ir.IntType(self.bits)), list(range(self.lanes))))
@@ -117,10 +140,12 @@ class Value(NDArrayOperatorsMixin):
     def llvm(self, name: str, *operands: Value, result: ir.Type | None = None) -> Value:
         """Call the LLVM intrinsic that is overloaded on this value's type."""
         suffix = f"v{self.lanes}" * bool(self.lanes) + "if"[self.is_real] + str(self.bits)
+        return self.intrinsic(f"{name}.{suffix}", *operands, result=result)
+
+    def intrinsic(self, name: str, *operands: Value, result: ir.Type | None = None) -> Value:
+        """Call an LLVM intrinsic by its full name. By default, it returns this value's type."""
         kind = ir.FunctionType(result or self.ir.type, [value.ir.type for value in operands])
-        function = cgutils.get_or_insert_function(
-            self.builder.module, kind, f"llvm.{name}.{suffix}"
-        )
+        function = cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}")
         return self._new(self.builder.call(function, [value.ir for value in operands]))
 
     def through(self, address: int, *scalars: Value | float) -> Value:
@@ -149,6 +174,15 @@ class Value(NDArrayOperatorsMixin):
         result = self.llvm("vector.reduce.fadd", zero, self, result=self.element)
         result.ir.fastmath.add("reassoc")
         return result
+
+
+def joined(vectors: Sequence[Value]) -> Value:
+    """The reverse of `Value.split`, for a number of vectors that is a power of two."""
+    if len(vectors) == 1:
+        return vectors[0]
+    half = len(vectors) // 2
+    first, second = joined(vectors[:half]), joined(vectors[half:])
+    return first.picked(range(2 * first.lanes), second)
 
 
 def _matched(*operands: Any) -> list[Value]:
@@ -193,6 +227,7 @@ UFUNCS.update(
         np.divide: _instruction("fdiv", "sdiv"),
         np.bitwise_and: _instruction("and_", "and_"),
         np.bitwise_or: _instruction("or_", "or_"),
+        np.bitwise_xor: _instruction("xor", "xor"),
         np.left_shift: _instruction("shl", "shl"),
         np.right_shift: _instruction("ashr", "ashr"),
         np.greater: _comparison(">"),
@@ -360,13 +395,8 @@ _serial = itertools.count()
 _libraries: list[Any] = []  # Machine code lives as long as its library.
 
 
-@global_compiler_lock
-def native(trace: Callable[..., None], arguments: Sequence[Any]) -> int:
-    """Compile a traced function and return its address.
-
-    Each of `arguments` is `int`, or the dtype of an array. This takes milliseconds, as Numba's
-    type inference has no part in it.
-    """
+def _library_of(trace: Callable[..., None], arguments: Sequence[Any]) -> Any:
+    """With one function, which has the library's name."""
     name = f"kerneltrick_{next(_serial)}"
     library = _CODEGEN.create_library(name)
     module = library.create_ir_module(name)
@@ -377,4 +407,23 @@ def native(trace: Callable[..., None], arguments: Sequence[Any]) -> int:
     builder.ret_void()
     library.add_ir_module(module)
     _libraries.append(library)
-    return int(library.get_pointer_to_function(name))
+    return library
+
+
+@global_compiler_lock
+def native(trace: Callable[..., None], arguments: Sequence[Any]) -> int:
+    """Compile a traced function and return its address.
+
+    Each of `arguments` is `int`, or the dtype of an array. This takes milliseconds, as Numba's
+    type inference has no part in it.
+    """
+    library = _library_of(trace, arguments)
+    return int(library.get_pointer_to_function(library.name))
+
+
+@global_compiler_lock
+def assembly(trace: Callable[..., None], arguments: Sequence[Any]) -> str:
+    """The instructions that `native` would give."""
+    library = _library_of(trace, arguments)
+    library.finalize()
+    return str(library.get_asm_str())

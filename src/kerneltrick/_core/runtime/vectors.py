@@ -31,6 +31,15 @@ def dot(x: Traced, x_at: Traced, y: Traced, y_at: Traced, count: Traced) -> floa
 
 
 @inlined
+def largest_size(x: Traced, count: Traced) -> float:
+    wide = 2 * x.lanes
+    sizes = {lanes: Variable(x.constant(0, lanes)) for lanes in (wide, 0)}
+    for at, lanes in strides(count, wide):
+        sizes[lanes].value = np.maximum(abs(x.load(at, lanes)), sizes[lanes].value)
+    return np.maximum(sizes[wide].value.largest(), sizes[0].value)
+
+
+@inlined
 def add_scaled(
     y: Traced, y_at: Traced, scale: Traced, x: Traced, x_at: Traced, count: Traced
 ) -> None:

@@ -49,7 +49,7 @@ def solve(
     rest = (~is_small | batch.is_unfinished).nonzero()[0]
     if len(rest):
         rest = rest[np.argsort(-sizes[rest], kind="stable")]
-        float32 = gram.as_float32()
+        float32 = _working_matrix(gram, problems.only(rest[0], rest[0] + 1))
         side_by_side, share = _shares(settings, threads, sizes[rest], gram, float32)
 
         def solve_large(k: int) -> None:
@@ -57,9 +57,19 @@ def solve(
             batch.solve_large(rest[k], gram if is_small[rest[k]] else float32, share)
 
         for_each(solve_large, len(rest), side_by_side)
+    batch.solutions[0].outcomes["methods"] |= gram.integers
     if gram.is_stored:
         batch.solutions[0].outcomes["methods"] |= Method.STORED_MATRIX
     return batch.solutions
+
+
+def _working_matrix(gram: Gram, largest: Problems) -> Gram:
+    """What descents use, in a batch with this largest problem."""
+    rows = largest.variables.rows
+    distinct_rows = 1 + int(np.count_nonzero(rows[1:] != rows[:-1]))
+    if policy.tries_rounded_rows(variables=len(rows), rows=distinct_rows, cost=gram.cost):
+        return gram.as_rounded()
+    return gram.as_float32()
 
 
 def _runs(is_small: Array, sizes: Array, cost: float) -> list[tuple[int, int]]:

@@ -27,7 +27,7 @@ def solve_certified(state: SolverState, descent: Descent) -> np.void:
     gradient, check = state.gradient, _Check(state)
     start = state.variables.beta.copy()
     if gradient.is_in_float32:
-        state.methods |= Method.FLOAT32
+        state.methods |= Method.FLOAT32 | gradient.working.integers
     best, setbacks = math.inf, 0
     ending = descent.begin()
     while True:
@@ -40,7 +40,9 @@ def solve_certified(state: SolverState, descent: Descent) -> np.void:
             descent = _in_float64(state)
             ending = descent.begin()
             continue
-        if ending is Ending.NEEDS_CACHED_ROWS:
+        if ending is Ending.NEEDS_FLOAT32:
+            gradient.restart(gradient.exact.as_float32())
+        if ending in (Ending.NEEDS_FLOAT32, Ending.NEEDS_CACHED_ROWS):
             descent = CachedRowsDescent(state)
             ending = descent.begin()
             continue

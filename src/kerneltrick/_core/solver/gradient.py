@@ -29,6 +29,14 @@ class _StaleGroup(NamedTuple):
     coef: Array
 
 
+class _Checked(NamedTuple):
+    """What float64 last gave: for each of some ascending points, a value, error and magnitude."""
+
+    points: Array
+    coef: Array
+    sums: Array
+
+
 class Gradient:
     """`values` is Kβ and `error` bounds its rounding error, by *point*: position in `rows`.
 
@@ -39,6 +47,7 @@ class Gradient:
         self.rows, self.exact, self.threads = rows, exact, threads
         self.lengths = exact.lengths(rows)
         self.kernel_values = 0
+        self._checked: _Checked | None = None
         self.restart(working)
 
     @property
@@ -58,6 +67,7 @@ class Gradient:
         """Forget all values, and work from now on with another matrix."""
         count = len(self.rows)
         self.working, self.is_forgotten = working, False
+        vars(self).pop("_float32_bound", None)
         self.values, self.error = np.zeros(count), np.zeros(count)
         self._stale = [_StaleGroup(np.arange(count), np.zeros(count))]
 
@@ -200,15 +210,31 @@ class Gradient:
                 drift[points] = np.inf
         return drift
 
+    def _exact_product(self, coef: Array, points: Array) -> Array:
+        """`_product` in float64. Where few coefficients have changed, it corrects the last one."""
+        last = self._checked
+        few = policy.RECHECKED_SHARE * np.count_nonzero(coef)
+        if last is None or not len(last.points) or np.count_nonzero(coef != last.coef) >= few:
+            return np.array(self._product(self.exact, coef, points))
+        at = last.points.searchsorted(points).clip(max=len(last.points) - 1)
+        is_known, sums = last.points[at] == points, np.empty((3, len(points)))
+        known = last.sums[:, at[is_known]]
+        known += self._product(self.exact, coef - last.coef, points[is_known])
+        known[1] += FLOAT64_UNIT * abs(known[0])
+        sums[:, is_known] = known
+        sums[:, ~is_known] = self._product(self.exact, coef, points[~is_known])
+        return sums
+
     def recompute(self, coef: Array, points: Array, terms_per_piece: int | None = None) -> float:
-        """Recompute some points, all up to date, in float64. Return the largest magnitude.
+        """Recompute some ascending points, up to date, in float64. Return the largest magnitude.
 
         Given `terms_per_piece`, sums are taken so many terms at a time, for a smaller bound.
         """
         if terms_per_piece is None:
-            values, error, magnitude = self._product(self.exact, coef, points)
+            sums = self._exact_product(coef, points)
         else:
-            values, error, magnitude = self._compensated_product(coef, points, terms_per_piece)
-        self.values[points], self.error[points] = values, error
+            sums = np.array(self._compensated_product(coef, points, terms_per_piece))
+        self._checked = _Checked(points, coef, sums)
+        self.values[points], self.error[points], magnitude = sums
         self.is_forgotten = False
         return float(magnitude.max(initial=0))

@@ -30,6 +30,8 @@ class Ending(enum.Enum):
     """Rounding errors have grown as large as the gradient."""
     NEEDS_NEWTON = enum.auto()
     """The problem is ill-conditioned, and float32 is too coarse for Newton's method."""
+    NEEDS_FLOAT32 = enum.auto()
+    """There will be too many support vectors for rounded rows to pay."""
     NEEDS_CACHED_ROWS = enum.auto()
     """So many variables are free that their kernel rows are worth keeping."""
     NEEDS_WORKING_SETS = enum.auto()

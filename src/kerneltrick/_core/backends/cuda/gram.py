@@ -164,8 +164,8 @@ class LeafGram(FormulaGram, DeviceGram):
     def sums(self, x: Placed, weights: DeviceArray, z: Placed) -> DeviceArray:
         return self._tiles.sums(x[0], weights, z[0])
 
-    def _in_float32(self) -> Self:
-        return type(self)(self.device, self._kernel, self._X, FLOAT32)
+    def _in_float32(self) -> Iterator[Self]:
+        yield type(self)(self.device, self._kernel, self._X, FLOAT32)
 
     def _depth(self) -> int:
         return self.width  # The device's matrix product may sum in any order.

@@ -1,7 +1,7 @@
 """The Gram matrix of sharded rows. Workers compute products, and this process small blocks."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NoReturn, Self
 
 import numpy as np
@@ -132,11 +132,11 @@ class ShardedFormulaGram(FormulaGram, ShardedGram):
     def as_float32(self) -> Self:
         return self if isinstance(self._kernel, Linear) else super().as_float32()
 
-    def _in_float32(self) -> Self:
+    def _in_float32(self) -> Iterator[Self]:
         needs_centre = is_centred(self._kernel, FLOAT32) and not self.recipe.is_sparse
         reference = Reference(centre=self._mean() if needs_centre else None)
         recipe = dataclasses.replace(self.recipe, dtype=FLOAT32, reference=reference)
-        return type(self)(self.shards, recipe, self._mean)
+        yield type(self)(self.shards, recipe, self._mean)
 
     def _depth(self) -> int:
         return max(self.shards.each(_depth, self.recipe))

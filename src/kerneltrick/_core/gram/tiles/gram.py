@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -27,18 +28,20 @@ from kerneltrick._core.gram.rows import (
     column_sums,
     compressed,
     converted,
-    most_entries,
+    has_few_ones,
     norms_of,
     rows_of,
     sum_depth,
 )
 from kerneltrick._core.gram.tiles import drivers, lazy_block, microkernels
+from kerneltrick._core.gram.tiles.grids import Grid, grids_for, on_grid
 from kerneltrick._core.gram.tiles.lazy_block import LazyBlock
 from kerneltrick._core.gram.tiles.microkernels import (
     MOST_PANEL_ROWS,
     PANEL_BYTES,
     DistanceForm,
     RowFormat,
+    TileKind,
 )
 from kerneltrick._core.gram.tiles.neighbourhoods import (
     EVERYWHERE,
@@ -48,6 +51,7 @@ from kerneltrick._core.gram.tiles.neighbourhoods import (
     neighbours,
     single_cells,
 )
+from kerneltrick._core.policy import Method
 from kerneltrick._core.runtime.arrays import Array, Matrix, aligned, offsets_of, spans
 from kerneltrick._core.runtime.lazy import cached
 from kerneltrick._core.runtime.simd import REGISTER_BYTES
@@ -71,7 +75,7 @@ def is_centred(kernel: Kernel, dtype: Precision) -> bool:
 def points_of(
     rows: FlatRows, power: int, dtype: Precision, centre: Array | None, threads: int
 ) -> drivers.Points:
-    is_binary = rows.is_sparse and power == 2 and _has_few_ones(rows)
+    is_binary = power == 2 and has_few_ones(rows)
     if dtype == FLOAT64:
         return drivers.Points(rows, norms_of(rows, power, threads), is_binary)
     rows = converted(rows, dtype, centre, threads)
@@ -80,7 +84,10 @@ def points_of(
 
 
 class TiledGram(FormulaGram, CrossGram, PartialGram):
-    """K for the rows of X, which also evaluates sums over those rows at new ones."""
+    """K for the rows of X, which also evaluates sums over those rows at new ones.
+
+    `quickest` chooses between reals and a `grid`.
+    """
 
     def __init__(
         self,
@@ -89,43 +96,33 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
         threads: int,
         dtype: Precision = FLOAT64,
         reference: Reference = Reference(),  # noqa: B008
+        grid: Grid | None = None,
     ) -> None:
         assert kernel.metric is not None
-        self.X, self._threads = X, threads
+        self.X, self._threads, self.grid = X, threads, grid
+        self._other_grids: list[Grid] = []
+        if grid:
+            self.integers = Method.LATTICE if grid.step else Method.ROUNDED_ROWS
         self._is_sparse = sparse.issparse(X)
         self._centre = reference.centre
-        if (
-            reference.centre is None
-            and isinstance(X, np.ndarray)
-            and len(X)
-            and is_centred(kernel, dtype)
-        ):
-            self._centre = column_sums(X) / len(X)
-        self._points = points_of(rows_of(X), kernel.metric.power, dtype, self._centre, threads)
+        if grid and grid.step:
+            self._centre = np.full(X.shape[1], grid.origin) if grid.origin else None
+        elif self._centre is None and not self._is_sparse and X.size and is_centred(kernel, dtype):
+            self._centre = column_sums(dense(X)) / X.shape[0]
+        self._metric, self.dtype = kernel.metric, dtype
+        self._points = self._points_of(rows_of(X), threads)
         super().__init__(kernel, self._points.norms, self._is_sparse, reference.largest_norm)
 
-        self._method: DistanceForm | Metric = self._metric
+        method: DistanceForm | Metric = self._metric
         if self._metric is SQUARED_DISTANCE:
-            self._method = (
-                DistanceForm.DIFFERENCE if self._by_differences else DistanceForm.EXPANSION
-            )
-        formula, is_binary = kernel.formula(), self._points.is_binary
+            method = DistanceForm.DIFFERENCE if self._by_differences else DistanceForm.EXPANSION
+        is_binary = self._points.is_binary
         if self._is_sparse:
             row_format = RowFormat.BINARY if is_binary else RowFormat.SPARSE
         else:
             row_format = RowFormat.WIDE if is_summed_in_blocks(X.shape[1]) else RowFormat.DENSE
-        self._row_format = row_format
-        self._plan = drivers.Plan(
-            microkernels.metric_loop(dtype, row_format, self._method),
-            microkernels.formula_loop(
-                dtype, formula.function, formula.constants, len(formula.numbers)
-            ),
-            np.array(formula.numbers, dtype),
-            microkernels.strip_width(dtype),
-            is_binary,
-            self._repairs and not is_binary,
-        )
-        is_product = self._method in (DistanceForm.EXPANSION, INNER_PRODUCT)
+        self._kind = TileKind(dtype, row_format, method, grid.packing if grid else None)
+        is_product = method in (DistanceForm.EXPANSION, INNER_PRODUCT)
         self.has_long_rows = is_product and not self._is_sparse and X.shape[1] >= policy.LONG_ROW
         self.has_huge_rows = self.has_long_rows and X.shape[1] >= policy.HUGE_ROW
         self._panel_width = PANEL_BYTES // dtype.itemsize
@@ -135,19 +132,89 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
         self._value_bytes = entries * (1 if is_binary else dtype.itemsize)
         register_cost = policy.tile_register_cost(
             entries=entries,
-            columns=X.shape[1],
+            columns=self._points.rows.width,
             is_sparse=self._is_sparse,
             is_binary=is_binary,
             register_bytes=REGISTER_BYTES,
+            word_cost=grid.word_cost if grid else 1,
         )
         self.cost = register_cost * dtype.itemsize / REGISTER_BYTES
 
-    def place(self, Z: Matrix, threads: int) -> drivers.Points:
+    @classmethod
+    def quickest(cls, kernel: Kernel, X: Matrix, threads: int) -> Self:
+        """In float64: by integers if the rows lie on a lattice."""
+        assert kernel.metric is not None
+        grids = grids_for(X, kernel.metric, FLOAT64, may_round=False)
+        return next(cls._versions(kernel, X, threads, FLOAT64, grids))
+
+    @classmethod
+    def _versions(
+        cls, kernel: Kernel, X: Matrix, threads: int, dtype: Precision, grids: list[Grid]
+    ) -> Iterator[Self]:
+        """On each of the grids that turns out to suit the rows, and last as reals."""
+        for k, grid in enumerate(grids):
+            gram = cls(kernel, X, threads, dtype, grid=grid)
+            gram._other_grids = grids[k + 1 :]
+            is_on_grid = math.isfinite(gram.largest_norm)
+            # Integers give neither differences nor the coordinates that neighbourhoods need.
+            if is_on_grid and not gram._cancels and not gram._is_local:
+                yield gram
+        yield cls(kernel, X, threads, dtype)
+
+    def _in_float32(self, may_round: bool = False) -> Iterator[Self]:
+        grids = grids_for(self.X, self._metric, FLOAT32, may_round)
+        yield from self._versions(self._kernel, self.X, self._threads, FLOAT32, grids)
+
+    @cached
+    def _rounded(self) -> Self | None:
+        return self._first_accurate(self._in_float32(may_round=True))
+
+    def as_rounded(self) -> Self:
+        if self._is_sparse or self.X.shape[1] < policy.FEWEST_ROUNDED_FEATURES:
+            return self.as_float32()
+        return self._rounded or self
+
+    @cached
+    def _next_version(self) -> Self:
+        """For rows that are off this one's grid."""
+        grids = self._other_grids
+        return next(self._versions(self._kernel, self.X, self._threads, self.dtype, grids))
+
+    @cached
+    def _plan(self) -> drivers.Plan:
+        formula, is_binary = self._kernel.formula(), self._points.is_binary
+        return drivers.Plan(
+            microkernels.metric_loop(self._kind),
+            microkernels.formula_loop(
+                self.dtype, formula.function, formula.constants, len(formula.numbers)
+            ),
+            np.array(formula.numbers, self.dtype),
+            microkernels.strip_width(self.dtype),
+            is_binary,
+            self._repairs and not is_binary,
+        )
+
+    def _points_of(self, rows: FlatRows, threads: int) -> drivers.Points:
+        if self.grid is None:
+            return points_of(rows, self._metric.power, self.dtype, self._centre, threads)
+        words, norms = on_grid(rows, self.grid, self._centre, threads)
+        with np.errstate(over="ignore"):
+            return drivers.Points(words, norms.astype(self.dtype), is_binary=False)
+
+    def _place(self, Z: Matrix) -> drivers.Points:
         """Rows in this matrix's format, origin and precision."""
         rows = rows_of(Z if self._is_sparse else dense(Z))
         if self._is_sparse and not rows.is_sparse:
-            rows = compressed(rows, threads)
-        return points_of(rows, self._metric.power, self.dtype, self._centre, threads)
+            rows = compressed(rows, 1)
+        return self._points_of(rows, 1)
+
+    def with_rows(self, Z: Matrix) -> tuple[TiledGram, drivers.Points]:
+        """This matrix, or another version of it if Z is off its grid; and Z as that takes it."""
+        z = self._place(Z)
+        return self._next_version.with_rows(Z) if self._is_off_grid(z) else (self, z)
+
+    def _is_off_grid(self, z: drivers.Points) -> bool:
+        return self.grid is not None and bool(np.isnan(z.norms).any())
 
     def _own_blocks(
         self,
@@ -198,13 +265,13 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
 
     def _panels_shape(self, count: int) -> tuple[int, int]:
         """The panels that so many targets fill, and the size of each if it has every column."""
-        size = (self.X.shape[1] + self._is_sparse) * self._panel_width
-        if self._row_format is RowFormat.BINARY:
+        size = (self._points.rows.width + self._is_sparse) * self._panel_width
+        if self._kind.row_format is RowFormat.BINARY:
             size //= self.dtype.itemsize
         return -(-count // self._panel_width), size
 
     def has_lazy_rows(self, count: int) -> bool:
-        if self._plan.repairs or self._row_format is RowFormat.WIDE:
+        if self._plan.repairs or self._kind.row_format is RowFormat.WIDE:
             return False
         share = math.prod(self._panels_shape(count)) / (count * padded(count))
         return policy.computes_rows_lazily(
@@ -214,9 +281,9 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
     def lazy_square(self, rows: Array, out: Array) -> LazyBlock | None:
         if not self.has_lazy_rows(len(rows)):
             return None
-        width, lanes = self.X.shape[1], self._panel_width
+        width, lanes = self._points.rows.width, self._panel_width
         count, panel_size = self._panels_shape(len(rows))
-        metric = microkernels.row_loop(self.dtype, self._row_format, self._method)
+        metric = microkernels.row_loop(self._kind)
         block = LazyBlock(
             plan=self._plan._replace(metric=metric, strip=lanes),
             points=self._points,
@@ -248,13 +315,16 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
     def _plan_for(self, z: drivers.Points) -> drivers.Plan:
         if z.is_binary or not self._plan.is_binary:
             return self._plan
-        metric = microkernels.metric_loop(self.dtype, RowFormat.SPARSE, self._method)
+        metric = microkernels.metric_loop(self._kind._replace(row_format=RowFormat.SPARSE))
         return self._plan._replace(metric=metric, is_binary=False, repairs=self._repairs)
 
     def cross(self, Z: Matrix) -> Array:
-        z, count = self.place(Z, 1), Z.shape[0]
-        if self.has_huge_rows or (self.has_long_rows and count <= policy.FEW_NEW_ROWS):
-            return self._cross_unpacked(z)
+        if self.has_huge_rows or (self.has_long_rows and Z.shape[0] <= policy.FEW_NEW_ROWS):
+            has_own_norms = self._centre is None
+            return self._cross_unpacked(dense(Z)) if has_own_norms else self._next_version.cross(Z)
+        z, count = self._place(Z), Z.shape[0]
+        if self._is_off_grid(z):
+            return self._next_version.cross(Z)
         sources = self._all_rows
         out = np.empty((len(sources), count))
         drivers.blocks(
@@ -271,12 +341,12 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
         )
         return out
 
-    def _cross_unpacked(self, z: drivers.Points) -> Array:
+    def _cross_unpacked(self, Z: Array) -> Array:
         """By BLAS, which needs no panel."""
         with np.errstate(all="ignore"):  # Callers check the result.
-            metric = self.X @ z.rows.values.reshape(len(z.norms), -1).T
-            if self._method is DistanceForm.EXPANSION:
-                metric = self._norms[:, None] + z.norms - 2 * metric
+            metric = self.X @ Z.T
+            if self._kind.method is DistanceForm.EXPANSION:
+                metric = self._norms[:, None] + norms_of(rows_of(Z), 2, 1) - 2 * metric
             return self._kernel.formula()(metric)
 
     def _add_sums(
@@ -368,7 +438,7 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
             order = np.argsort(cells.cell[targets].astype(np.int16), kind="stable")
             sums, targets = np.zeros_like(out), targets[order]
         for span in spans(len(coef), policy.GATHERED_SOURCES):
-            x, terms = self.place(S[span], 1), Terms.single(coef[span])
+            x, terms = self._place(S[span]), Terms.single(coef[span])
             near = EVERYWHERE
             if cells is not None:
                 near = neighbours(cells, single_cells(x.rows), self._cutoff)
@@ -382,19 +452,22 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
         return CUTOFF[self.dtype.itemsize] * self._kernel.falloff
 
     @cached
-    def _cells(self) -> Cells | None:
-        """The rows' cells, if most pairs of rows are beyond the kernel's cutoff."""
+    def _is_local(self) -> bool:
+        """Whether most pairs of rows are beyond the kernel's cutoff, as a tree could tell."""
         count, width = self.X.shape
         if count < policy.FEWEST_SPATIAL_ROWS or width > policy.MOST_SPATIAL_FEATURES:
-            return None
+            return False
         squared_diameter = 2**2 * self.largest_norm
         if squared_diameter < self._cutoff:
-            return None
+            return False
         size = policy.LOCALITY_SAMPLE
         values = np.empty((size, size), self.dtype)
         self.square(np.arange(size) * (count // size), values, 1)
-        is_local = (values > math.exp(-CUTOFF[self.dtype.itemsize])).mean() < policy.LOCAL_SHARE
-        return cells_of(self._points.rows) if is_local else None
+        return bool((values > math.exp(-CUTOFF[self.dtype.itemsize])).mean() < policy.LOCAL_SHARE)
+
+    @cached
+    def _cells(self) -> Cells | None:
+        return cells_of(self._points.rows) if self._is_local else None
 
     def _neighbours_of(self, targets: Cells) -> Neighbours:
         assert self._cells is not None
@@ -430,21 +503,15 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
         out[:, :, cells.order] = out.copy()
         return out
 
-    def _in_float32(self) -> Self:
-        return type(self)(self._kernel, self.X, self._threads, FLOAT32)
+    def _expansion_reach(self) -> float:
+        return policy.INTEGER_REACH if self.grid else super()._expansion_reach()
 
     def _depth(self) -> int:
-        return sum_depth(self._points.rows)
+        return self.grid.depth(rows_of(self.X)) if self.grid else sum_depth(self._points.rows)
 
     def caching(self, rows: Array, budget: int) -> Gram:
         pays = self.cost > policy.CACHING_COST and self._neighbours is EVERYWHERE
         return CachedGram(self, rows, budget) if pays else self
-
-
-def _has_few_ones(rows: FlatRows) -> bool:
-    if not ((rows.values[:1] == 1).all() and (rows.values == 1).all()):  # The first often tells.
-        return False
-    return policy.COUNTS_IN_BYTES and most_entries(rows) <= np.iinfo(np.uint8).max
 
 
 def _triangle_cut(at: int, size: int) -> int:

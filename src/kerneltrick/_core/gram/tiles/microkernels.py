@@ -13,12 +13,15 @@ of high-performance matrix multiplication" (2008).
 import enum
 import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 import kerneltrick._core.runtime.elementary  # noqa: F401
 from kerneltrick._core.gram.base import Precision
 from kerneltrick._core.gram.rounding import FEATURE_BLOCK, TERM_GROUP
+from kerneltrick._core.gram.tiles.grids import HEADER_WORDS, START_WORD, STEP_WORD, Packing
+from kerneltrick._core.runtime.integer_dot import SUM_BITS, integer_dot
 from kerneltrick._core.runtime.simd import (
     REGISTER_BYTES,
     REGISTERS,
@@ -50,70 +53,111 @@ class DistanceForm(enum.Enum):
     """Σ (x - z)², for dense rows."""
 
 
-def _with_term(method: DistanceForm | Metric, total: Traced, x: Traced, z: Traced) -> Traced:
-    if isinstance(method, Metric) and method.term:
-        return total + method.term(z.like(x), z)
-    return fma(z - x, z - x, total) if method is DistanceForm.DIFFERENCE else fma(z, x, total)
+class _RealSums:
+    """How a tile sums over the features of one block of its rows."""
+
+    header_words = 0
+
+    def __init__(self, method: DistanceForm | Metric, block_words: int = 0) -> None:
+        self.method, self.block_words = method, block_words
+
+    def start(self, source: Traced, lanes: int) -> Traced:
+        return source.constant(0, lanes)
+
+    def add(self, total: Traced, x: Traced, z: Traced) -> Traced:
+        if isinstance(self.method, Metric) and self.method.term:
+            return total + self.method.term(z.like(x), z)
+        if self.method is DistanceForm.DIFFERENCE:
+            return fma(z - x, z - x, total)
+        return fma(z, x, total)
+
+    def end(self, total: Traced, source: Traced, targets: Callable[[int], Traced]) -> Traced:
+        """`source` points to one row's block, and `targets(k)` is word k of the others'."""
+        return total
+
+
+class _IntegerSums(_RealSums):
+    """The inner products of rows on a grid; see `grids`."""
+
+    header_words = HEADER_WORDS
+
+    def __init__(self, method: DistanceForm | Metric, packing: Packing) -> None:
+        super().__init__(method, packing.block_words)
+        self._bits = packing.bits
+
+    def start(self, source: Traced, lanes: int) -> Traced:
+        return source[START_WORD].splat(lanes).as_integers(SUM_BITS)
+
+    def add(self, total: Traced, x: Traced, z: Traced) -> Traced:
+        return integer_dot(total, z.like(x).as_integers(self._bits), z.as_integers(self._bits))
+
+    def end(self, total: Traced, source: Traced, targets: Callable[[int], Traced]) -> Traced:
+        steps = targets(STEP_WORD) * source[STEP_WORD]
+        if total.lanes > steps.lanes:  # A float64 word has two sums.
+            total = total.picked(range(0, total.lanes, 2)) + total.picked(range(1, total.lanes, 2))
+        return total.as_reals(source) * steps
 
 
 def _counts_zeros(method: DistanceForm | Metric) -> bool:
     return isinstance(method, Metric) and method.is_distance
 
 
-def _dense(
-    method: DistanceForm | Metric,
-    tile: Traced,
-    width: int,
-    *arguments: Traced,
-    in_blocks: bool = False,
-    tile_rows: int = _TILE_ROWS,
-) -> None:
-    values, _, starts, _, features, sources, count, panel, finish = arguments
+def _dense(sums: _RealSums, tile: Traced, width: int, *arguments: Traced, tile_rows: int) -> None:
+    values, _, starts, _, words, sources, count, panel, finish = arguments
     lanes = min(width, _TILE_REGISTERS * tile.lanes) if tile_rows > 1 else width
 
-    def sums_over(rows: list[Traced], lane: Traced, start: Traced, stop: Traced) -> list[Traced]:
-        sums = [Variable(tile.constant(0, lanes)) for _ in rows]
-        for k in steps(start, stop):
-            z = panel.load(lane * features + k * lanes, lanes)
-            for row, total in zip(rows, sums, strict=True):
-                total.value = _with_term(method, total.value, row[k], z)
-        return [total.value for total in sums]
+    def block_sums(rows: list[Traced], strip: Traced, start: Traced, stop: Traced) -> list[Traced]:
+        def targets(word: Traced) -> Traced:
+            return strip.load((start + word) * lanes, lanes)
+
+        blocks = [row + start for row in rows]
+        totals = [Variable(sums.start(block, lanes)) for block in blocks]
+        for k in steps(sums.header_words, stop - start):
+            z = targets(k)
+            for block, total in zip(blocks, totals, strict=True):
+                total.value = sums.add(total.value, block[k], z)
+        return [sums.end(totals[i].value, blocks[i], targets) for i in range(tile_rows)]
 
     for first in steps(0, count, tile_rows):
         members = [sources[np.minimum(first + i, count - 1)] for i in range(tile_rows)]
         rows = [values + starts[member] for member in members]
         for lane in steps(0, count.like(width), lanes):
             places = [(first + i) * width + lane for i in range(tile_rows)]
-            if in_blocks:  # No registers are left, so the blocks are added up in the tile.
+            strip = panel + lane * words
+            if sums.block_words:  # No registers are left, so the blocks are added up in the tile.
                 for place in places:
                     tile[place] = tile.constant(0, lanes)
-                for start in steps(0, features, FEATURE_BLOCK):
-                    parts = sums_over(
-                        rows, lane, start, np.minimum(start + FEATURE_BLOCK, features)
-                    )
+                size = sums.header_words + sums.block_words
+                for start in steps(0, words, size):
+                    parts = block_sums(rows, strip, start, np.minimum(start + size, words))
                     for place, part in zip(places, parts, strict=True):
                         tile[place] = tile.load(place, lanes) + part
                 totals = [tile.load(place, lanes) for place in places]
             else:
-                totals = sums_over(rows, lane, 0, features)
+                totals = block_sums(rows, strip, words.like(0), words)
             for place, member, total in zip(places, members, totals, strict=True):
                 tile[place] = finish(total, member, lane)
 
 
-def _sparse(method: DistanceForm | Metric, tile: Traced, width: int, *arguments: Traced) -> None:
+def _sparse(sums: _RealSums, tile: Traced, width: int, *arguments: Traced) -> None:
     values, columns, starts, slots, _, sources, count, panel, finish = arguments
+
+    def targets(column: Traced) -> Traced:
+        return panel.load(slots[column].widened() * width, width)
+
     for i in steps(0, count):
         member = sources[i]
-        total = Variable(tile.constant(0, width))
-        for entry in steps(starts[member], starts[member + 1]):
-            z = panel.load(slots[columns[entry]].widened() * width, width)
-            total.value = _with_term(method, total.value, values[entry], z)
-            if _counts_zeros(method):  # The panel's norm will stand in for every term at zero.
+        row = values + starts[member]
+        total = Variable(sums.start(row, width))
+        for entry in steps(starts[member] + sums.header_words, starts[member + 1]):
+            z = targets(columns[entry])
+            total.value = sums.add(total.value, values[entry], z)
+            if _counts_zeros(sums.method):  # The panel's norm will stand in for every term at zero.
                 total.value -= abs(z)
-        tile[i * width] = finish(total.value, member, 0)
+        tile[i * width] = finish(sums.end(total.value, row, targets), member, 0)
 
 
-def _binary(method: DistanceForm | Metric, tile: Traced, width: int, *arguments: Traced) -> None:
+def _binary(sums: _RealSums, tile: Traced, width: int, *arguments: Traced) -> None:
     _, columns, starts, slots, _, sources, count, panel, finish = arguments
     flags = panel.as_bytes()
     for i in steps(0, count):
@@ -121,7 +165,8 @@ def _binary(method: DistanceForm | Metric, tile: Traced, width: int, *arguments:
         total = Variable(flags.constant(0, width))
         for entry in steps(starts[member], starts[member + 1]):
             total.value += flags.load(slots[columns[entry]].widened() * width, width)
-        tile[i * width] = finish(total.value.counted(tile), member, 0)
+        products = total.value.extended(SUM_BITS, is_signed=False).as_reals(tile)
+        tile[i * width] = finish(products, member, 0)
 
 
 @inlined
@@ -131,13 +176,34 @@ def set_flag(panel: Traced, at: Traced) -> None:
 
 
 class RowFormat(enum.Enum):
-    DENSE = enum.member(_dense)
-    WIDE = enum.member(functools.partial(_dense, in_blocks=True))
+    DENSE = enum.auto()
+    WIDE = enum.auto()
     """Dense rows of so many features that each sum is taken in blocks, to keep its error small."""
-    SPARSE = enum.member(_sparse)
+    SPARSE = enum.auto()
     """Sums run straight through a row. Blocks of its entries would make K[i, j] ≠ K[j, i]."""
-    BINARY = enum.member(_binary)
+    BINARY = enum.auto()
     """Sparse rows of at most 255 ones. A panel has a byte per lane, and inner products count."""
+
+
+class TileKind(NamedTuple):
+    """All that a metric loop is generated for."""
+
+    dtype: Precision
+    row_format: RowFormat
+    method: DistanceForm | Metric
+    packing: Packing | None
+    """If the rows are on a grid."""
+
+    def fill(self, tile: Traced, width: int, *arguments: Traced, tile_rows: int) -> None:
+        sums = _RealSums(self.method, FEATURE_BLOCK if self.row_format is RowFormat.WIDE else 0)
+        if self.packing:
+            sums = _IntegerSums(self.method, self.packing)
+        if self.row_format is RowFormat.BINARY:
+            _binary(sums, tile, width, *arguments)
+        elif self.row_format is RowFormat.SPARSE:
+            _sparse(sums, tile, width, *arguments)
+        else:
+            _dense(sums, tile, width, *arguments, tile_rows=tile_rows)
 
 
 def strip_width(dtype: Precision) -> int:
@@ -146,9 +212,10 @@ def strip_width(dtype: Precision) -> int:
 
 
 def _finisher(
-    row_format: RowFormat, method: DistanceForm | Metric, norms: Traced, panel_norms: Traced
+    kind: TileKind, norms: Traced, panel_norms: Traced
 ) -> Callable[[Traced, Traced, Traced], Traced]:
     """What turns a sum over features into the metric, for one source and some lanes of a panel."""
+    row_format, method = kind.row_format, kind.method
 
     def finish(total: Traced, member: Traced, lane: Traced) -> Traced:
         own = panel_norms.load(lane, total.lanes)
@@ -162,27 +229,25 @@ def _finisher(
 
 
 @functools.cache
-def metric_loop(dtype: Precision, row_format: RowFormat, method: DistanceForm | Metric) -> int:
+def metric_loop(kind: TileKind) -> int:
     """The address of the function that fills a tile with metric values."""
 
     def trace(
         tile: Traced, width: Traced, norms: Traced, panel_norms: Traced, *arguments: Traced
     ) -> None:
-        finish = _finisher(row_format, method, norms, panel_norms)
+        finish = _finisher(kind, norms, panel_norms)
         full = PANEL_BYTES // tile.itemsize
         for known in cases(width, sorted({tile.lanes, full // 2, full})):
-            row_format.value(method, tile, known, *arguments, finish)
+            kind.fill(tile, known, *arguments, finish, tile_rows=_TILE_ROWS)
 
+    dtype = kind.dtype
     rows = [dtype, np.int32, np.int64, np.int32, int]
     return native(trace, [dtype, int, dtype, dtype, *rows, np.int64, int, dtype])
 
 
 @functools.cache
-def row_loop(dtype: Precision, row_format: RowFormat, method: DistanceForm | Metric) -> int:
+def row_loop(kind: TileKind) -> int:
     """The same for one source and a range of whole panels, each of which is a single strip."""
-    fill_tile = row_format.value
-    if row_format is RowFormat.DENSE:
-        fill_tile = functools.partial(_dense, tile_rows=1)
 
     def trace(
         out: Traced, first: Traced, last: Traced, norms: Traced, panel_norms: Traced, *rest: Traced
@@ -190,10 +255,11 @@ def row_loop(dtype: Precision, row_format: RowFormat, method: DistanceForm | Met
         *rows, sources, v, panels, panel_size = rest
         width = PANEL_BYTES // out.itemsize
         for p in steps(first, last):
-            finish = _finisher(row_format, method, norms, panel_norms + p * width)
+            finish = _finisher(kind, norms, panel_norms + p * width)
             tile, panel = out + (p - first) * width, panels + p * panel_size
-            fill_tile(method, tile, width, *rows, sources + v, v.like(1), panel, finish)
+            kind.fill(tile, width, *rows, sources + v, v.like(1), panel, finish, tile_rows=1)
 
+    dtype = kind.dtype
     rows = [dtype, np.int32, np.int64, np.int32, int]
     return native(trace, [dtype, int, int, dtype, dtype, *rows, np.int64, int, dtype, int])
 

@@ -18,7 +18,7 @@ from kerneltrick.kernels import Kernel
 class TiledExpansion(Expansion):
     def __init__(self, kernel: Kernel, vectors: Matrix, terms: Terms, threads: int) -> None:
         self._embedding = Embedding(kernel, vectors)
-        self._gram = TiledGram(kernel.core, self._embedding.for_tiles(threads), threads)
+        self._gram = TiledGram.quickest(kernel.core, self._embedding.for_tiles(threads), threads)
         # Read-only arrays, as from a memory map, would be compiled for anew.
         self._terms = Terms(*(np.require(array, requirements=["C", "W"]) for array in terms))
         self._masses: Array | None = None
@@ -50,7 +50,8 @@ class TiledExpansion(Expansion):
         Z = self._embedding.embed(rows_at(Z, rows))
         if self._avoids_panels or (self._wastes_lanes and is_few):
             return self._coef @ self._gram.cross(Z)
-        return self._gram.evaluate(self._terms, self._gram.place(Z, 1), 1)[0]
+        gram, placed = self._gram.with_rows(Z)
+        return gram.evaluate(self._terms, placed, 1)[0]
 
     def prepare_estimates(self) -> bool:
         """Whether there can be `estimates`. What they need is made here, not by every thread."""
@@ -68,8 +69,7 @@ class TiledExpansion(Expansion):
     def estimates(self, Z: Data, rows: slice | Array) -> tuple[Array, SumErrors]:
         """The sums in float32, and bounds on their errors."""
         assert self._masses is not None
-        gram = self._gram.as_float32()
-        placed = gram.place(self._embedding.embed(rows_at(Z, rows)), 1)
+        gram, placed = self._gram.as_float32().with_rows(self._embedding.embed(rows_at(Z, rows)))
         sums, magnitudes = gram.evaluate(self._terms, placed, 1)
         relative, absolute = gram.error_at(placed.norms)
         with np.errstate(invalid="ignore", over="ignore"):  # A row may be beyond float32.

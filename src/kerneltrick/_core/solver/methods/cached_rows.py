@@ -80,6 +80,12 @@ class CachedRowsDescent(Descent):
             ending, goal = state.judge(violation)
             if ending:
                 return ending
+            if Method.ROUNDED_ROWS in cache.integers and policy.gives_up_rounded_rows(
+                variables=len(values),
+                moving=selection.n_violators + int(np.count_nonzero(variables.beta)),
+                cached_rows=cache.filled,
+            ):
+                return Ending.NEEDS_FLOAT32
 
             missing = chosen[cache.slot_of[chosen] < 0]
             rows = cache.filled + len(missing) + policy.SPARE_CACHED_ROWS
