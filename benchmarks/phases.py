@@ -36,6 +36,7 @@ def _entry_points():
             (_base.diagnosis, "unequal_scales"),
             (trainer, "training_gram"),
             (FormulaGram, "as_float32"),
+            (TiledGram, "as_rounded"),
             (TiledGram, "spatial_order"),
         ],
         "select": [(active, "select"), (cached_rows, "select")],

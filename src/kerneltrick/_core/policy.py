@@ -355,6 +355,8 @@ def suits_float32(largest_value: float) -> bool:
 
 SPARSE_DENSITY = 0.33
 """Below this share of non-zeros, the sparse tile beats the dense one."""
+SHORT_ROW = 32
+"""Dense rows of up to so many features may get a lower tile, which starts and ends sooner."""
 DENSITY_SAMPLE = 2**21
 """The entries of a large array from which its density is judged."""
 WIDE_SPARSE_COLUMNS = 2**16
@@ -482,20 +484,38 @@ FEWEST_SPATIAL_PREDICTIONS = 1000
 
 FLOAT32_VOTE_ROWS, FLOAT32_VOTE_CYCLES = 32, 5e5
 """Fewer rows or less work than this do not repay a float32 vote before the float64 one."""
+ROUNDED_VOTE_SAMPLE, ROUNDED_VOTE_ERROR = 32, 0.15
+"""That vote is on rounded rows if, at so many vectors, its bound is below this share of the spread
+of the sums. Otherwise too many rows would be left to float64."""
 MOST_TILED_SUMS = 2**13
 """A tile keeps every sum for a whole panel of rows. More are summed after the values are known."""
+PACKED_NEW_ROWS, MOST_PACKED_NEW_ROWS = 6, 24
+"""So many new rows are the sources of their tiles, and meet vectors that are kept in panels. The
+larger number is for short vectors with few terms, since each row reads all of both again."""
+MOST_PANELS_BYTES, PANELS_GROWTH = 2**27, 8
+"""Those are one more copy of the vectors. Sparse ones may grow so many times, for their zeros."""
+PACKED_STRETCH_BYTES = 2**14
+"""So much of the panels stays in the first-level cache, while each new row takes its turn."""
 FEW_NEW_ROWS, FEW_TERMS = 4, 4096
 """So are those of this few rows, which waste most lanes, unless the sums have this few terms."""
 LONG_ROW, HUGE_ROW = 2**12, 2**16
 """Features at which BLAS, which needs no panel, takes over: for a few new rows, and for any."""
 MOST_DENSE_WEIGHTS, MOST_SPARSE_WEIGHTS, WEIGHTS_PER_ENTRY = 2**24, 2**22, 4
 """Past these, and past so many times the vectors' own size, w is not worth its memory."""
-CENTRED_COLUMNS, CENTRED_ENTRIES = 16, 2**22
-"""To find w, vectors are moved to their centre so much at a time, rather than copied whole."""
 GIVEN_VALUE_CYCLES, PLACING_CYCLES = 4, 1 / 8
 """To pick out a precomputed value, and to convert one entry of a new row."""
 COLUMN_SEARCH_CYCLES = 100
 """To find a column among those that a sparse w uses."""
+
+
+def keeps_panels(*, size: int, own_size: int) -> bool:
+    """For vectors of `own_size` bytes, whose panels would have this `size`."""
+    return 0 < size <= min(MOST_PANELS_BYTES, PANELS_GROWTH * own_size + PACKED_STRETCH_BYTES)
+
+
+def most_packed_rows(*, value_bytes: float, terms_per_vector: float) -> int:
+    is_light = value_bytes <= 2 * LAZY_VALUE_BYTES and terms_per_vector <= 1
+    return MOST_PACKED_NEW_ROWS if is_light else PACKED_NEW_ROWS
 
 
 def votes_in_float32(*, rows: int, cycles_per_row: float) -> bool:

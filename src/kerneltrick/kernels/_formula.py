@@ -9,6 +9,14 @@ from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.runtime.public import public
 from kerneltrick._core.runtime.traced import Traced
 
+POSITIVE_FUNCTIONS: set[Callable[..., Traced]] = set()
+"""Those of the built-in formulas that give no value below 0, which makes their sums quicker."""
+
+
+def positive(function: Callable[..., Traced]) -> Callable[..., Traced]:
+    POSITIVE_FUNCTIONS.add(function)
+    return function
+
 
 @public("kerneltrick.kernels")
 class Formula(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from kerneltrick._core.runtime.public import public
 from kerneltrick._core.runtime.traced import Traced
 from kerneltrick.kernels._base import Bound, Kernel
-from kerneltrick.kernels._formula import Formula
+from kerneltrick.kernels._formula import Formula, positive
 from kerneltrick.kernels._metrics import MANHATTAN_DISTANCE, SQUARED_DISTANCE
 from kerneltrick.kernels._parameters import FINITE, LENGTH, POSITIVE, Rule
 from kerneltrick.kernels._standard import BULK, EXP_ERROR, decay, decay_error
@@ -19,6 +19,7 @@ _LEAST_REACH = 1e-300
 """Keeps a bound finite where all rows are equal, and is too small to change any other."""
 
 
+@positive
 def _matern(squared_distance: Traced, order: int, rate: Traced) -> Traced:
     s = np.sqrt(np.maximum(squared_distance, 0)) * rate
     if order == 0:
@@ -29,6 +30,7 @@ def _matern(squared_distance: Traced, order: int, rate: Traced) -> Traced:
     return decay(s, 1) * (s * (s * (1 / 3) + 1) + 1)
 
 
+@positive
 def _rational_quadratic(squared_distance: Traced, rate: Traced, alpha: Traced) -> Traced:
     return np.exp2(np.log2(np.maximum(squared_distance, 0) * rate + 1) * -alpha)
 

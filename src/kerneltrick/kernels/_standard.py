@@ -12,7 +12,7 @@ from kerneltrick._core.runtime.public import public
 from kerneltrick._core.runtime.traced import Traced
 from kerneltrick.kernels._base import Bound, Kernel
 from kerneltrick.kernels._feature_maps import polynomial_features
-from kerneltrick.kernels._formula import Formula
+from kerneltrick.kernels._formula import Formula, positive
 from kerneltrick.kernels._metrics import SQUARED_DISTANCE
 from kerneltrick.kernels._parameters import COUNT, FINITE, LENGTH, POSITIVE, SEQUENCES, Rule
 
@@ -36,6 +36,7 @@ def _polynomial(product: Traced, degree: int, gamma: Traced, coef0: Traced) -> T
     return np.power(gamma * product + coef0, degree)
 
 
+@positive
 def decay(distance: Traced, gamma: Traced) -> Traced:
     return np.exp2(distance * (gamma * -math.log2(math.e)))
 

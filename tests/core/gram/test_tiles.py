@@ -107,17 +107,17 @@ def test_elementary_functions_are_accurate_to_float64():
 
 
 @pytest.mark.parametrize("layout", ["dense", "sparse"])
-@pytest.mark.parametrize("budget", [0, 50_000, 10**7])
+@pytest.mark.parametrize("budget", [50_000, 10**7])
 def test_cache_changes_no_bit(layout, budget):
     gram = TiledGram(Gaussian(gamma=0.05), rows(layout), 1).as_float32()
     rng = np.random.default_rng(0)
-    cache = CachedGram(gram, np.arange(333), budget)
+    cache, no_cache = (CachedGram(gram, np.arange(333), room) for room in (budget, 0))
     for _ in range(12):
         sources, targets = rng.integers(0, 333, 110), np.sort(rng.permutation(333)[:150])
         coef = rng.normal(size=110)
-        assert_array_equal(
-            product(cache, sources, coef, targets), product(gram, sources, coef, targets)
-        )
+        sums = product(cache, sources, coef, targets)
+        assert_array_equal(sums, product(no_cache, sources, coef, targets))
+        assert_allclose(sums, product(gram, sources, coef, targets), atol=1e-6 * sums.max())
         squares = np.empty((2, 150, 160), np.float32)
         cache.square(targets, squares[0], 1)
         gram.square(targets, squares[1], 1)

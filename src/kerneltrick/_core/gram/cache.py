@@ -14,8 +14,8 @@ from kerneltrick._core.runtime.threads import for_ranges
 class CachedGram(Gram):
     """Remembers K[source, rows] for the sources of products.
 
-    Values and the order of sums are those of the matrix that it wraps, bit for bit, so a fit does
-    not depend on the size of its cache. Use it from one thread at a time.
+    Values are those of the matrix that it wraps, bit for bit, and sums take them in one order, so a
+    fit does not depend on the size of its cache. Use it from one thread at a time.
 
     Attributes
     ----------

@@ -12,7 +12,8 @@ from kerneltrick._core.gram.composed import ComposedGram, Embedding, is_linear
 from kerneltrick._core.gram.function import AnyKernel, FunctionGram, KernelFunction
 from kerneltrick._core.gram.linear import LinearGram, centred, projections
 from kerneltrick._core.gram.precomputed import PrecomputedGram, stored_whole
-from kerneltrick._core.gram.tiles.gram import Reference, TiledGram
+from kerneltrick._core.gram.tiles.gram import TiledGram
+from kerneltrick._core.gram.tiles.tiled_rows import Reference
 from kerneltrick._core.runtime.arrays import Array, Data, Matrix
 from kerneltrick.kernels import Kernel, Linear
 

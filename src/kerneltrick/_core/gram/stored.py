@@ -4,7 +4,11 @@ import numpy as np
 
 from kerneltrick._core import policy
 from kerneltrick._core.gram.rounding import CHUNK
-from kerneltrick._core.gram.tiles.microkernels import MOST_PANEL_ROWS, PANEL_BYTES, add_terms
+from kerneltrick._core.gram.tiles.microkernels import (
+    MOST_PANEL_ROWS,
+    PANEL_BYTES,
+    add_terms,
+)
 from kerneltrick._core.runtime.arrays import Array, read_only
 from kerneltrick._core.runtime.jit import helper, jit
 from kerneltrick._core.runtime.threads import for_ranges
@@ -85,7 +89,7 @@ def _add_rows(
                     copy(
                         tile, (i - origin) * width, extra, ~rows[i] * len(columns) + at, len(strip)
                     )
-            add_terms(tile, width, origin, positions, coef, origin, last, sums, magnitudes, 0)
+            add_terms(tile, width, origin, positions, coef, origin, last, 0, sums, magnitudes)
         copy(out, at, sums, 0, len(strip))
         copy(out, out.shape[1] + at, magnitudes, 0, len(strip))
 
@@ -93,7 +97,7 @@ def _add_rows(
 def add_rows(
     store: Array, extra: Array, rows: Array, coef: Array, columns: Array, out: Array, threads: int
 ) -> None:
-    """Add `coef @ store[rows][:, columns]` and its magnitude to `out`, as the tiles would.
+    """Add `coef @ store[rows][:, columns]` and its magnitude to `out`.
 
     A negative row `~i` stands for `extra[i]`, which holds just those columns. Sums are taken in
     `coef`'s precision.

@@ -167,10 +167,10 @@ class Machine:
 
         count = len(winners)
         is_large = policy.votes_in_float32(rows=count, cycles_per_row=expansion.cycles_per_row)
-        if is_large and isinstance(expansion, TiledExpansion) and expansion.prepare_estimates():
+        if is_large and isinstance(expansion, TiledExpansion) and (rough := expansion.estimator):
 
             def in_float32(start: int, stop: int) -> None:
-                sums, errors = expansion.estimates(Z, slice(start, stop))
+                sums, errors = rough.sums(Z, slice(start, stop))
                 vote(sums, self.intercept, errors, classes, winners[start:stop])
 
             self._in_blocks(in_float32, count, threads)

@@ -21,7 +21,8 @@ from kerneltrick._core.runtime.simd import (
     native,
 )
 
-SUM_BITS = 32
+BYTE, SHORT, SUM_BITS = 8, 16, 32
+"""The bits of the integers, and of their sums."""
 
 
 class _ByteInstruction(NamedTuple):
@@ -58,11 +59,11 @@ BYTE_BIAS = _INSTRUCTION.bias if _INSTRUCTION else 128
 
 def _dot_costs() -> dict[int, float]:
     if _INSTRUCTION:
-        return {8: 1, 16: 1} if IS_X86 else {8: 1}
+        return {BYTE: 1, SHORT: 1} if IS_X86 else {BYTE: 1}
     if not IS_X86:  # NEON multiplies 16-bit integers no faster than it does reals.
         return {}
     # Two instructions, which share two ports with 512-bit registers and three with narrower ones.
-    return {16: 2 if "avx512f" in FEATURES else 4 / 3}
+    return {SHORT: 2 if "avx512f" in FEATURES else 4 / 3}
 
 
 DOT_COSTS = _dot_costs()
@@ -75,11 +76,11 @@ def integer_dot(total: Value, x: Value, z: Value) -> Value:
     Sums wrap around, so one is right whenever its final value fits.
     """
     group = SUM_BITS // x.bits
-    if x.bits == 8:
+    if x.bits == BYTE:
         z = z ^ z.like(-BYTE_BIAS)
         if _INSTRUCTION:
             return _by_instruction(_INSTRUCTION, total, x, z)
-    is_signed = x.bits != 8
+    is_signed = x.bits != BYTE
     products = x.extended(SUM_BITS, is_signed) * z.extended(SUM_BITS, is_signed or bool(BYTE_BIAS))
     parts = [products.picked(range(first, products.lanes, group)) for first in range(group)]
     return total + functools.reduce(np.add, parts)
@@ -95,7 +96,7 @@ def _by_instruction(instruction: _ByteInstruction, *operands: Value) -> Value:
 @functools.cache
 def works(bits: int) -> bool:
     """Tests cannot run on every processor, so an instruction is held to NumPy before its use."""
-    if bits != 8:
+    if bits != BYTE:
         return True
     x, z = np.random.default_rng(0).integers(0, 2**8, (2, 2**8), np.uint8)
     x[:4] = z[:4] = np.iinfo(np.uint8).max

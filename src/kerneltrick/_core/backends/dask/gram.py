@@ -19,7 +19,7 @@ from kerneltrick._core.gram.function import AnyKernel, KernelFunction
 from kerneltrick._core.gram.linear import far_centre
 from kerneltrick._core.gram.rounding import ErrorBound
 from kerneltrick._core.gram.rows import most_entries, rows_of, sum_depth
-from kerneltrick._core.gram.tiles.gram import Reference, is_centred, points_of
+from kerneltrick._core.gram.tiles.tiled_rows import Reference, is_centred, points_of
 from kerneltrick._core.runtime.arrays import Array, Matrix, distinct
 from kerneltrick._core.runtime.lazy import cached
 from kerneltrick._core.solver.methods.active import (

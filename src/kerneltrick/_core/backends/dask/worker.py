@@ -15,7 +15,7 @@ from kerneltrick._core.gram.function import AnyKernel
 from kerneltrick._core.gram.linear import moved_by
 from kerneltrick._core.gram.rounding import ErrorBound
 from kerneltrick._core.gram.rows import narrowed
-from kerneltrick._core.gram.tiles.gram import Reference
+from kerneltrick._core.gram.tiles.tiled_rows import Reference
 from kerneltrick._core.runtime.arrays import Array, Matrix, spans
 from kerneltrick._core.solver.methods.active import Active, GradientReport
 from kerneltrick._core.solver.methods.selection import find_candidates

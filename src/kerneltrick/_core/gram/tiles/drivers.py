@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerneltrick._core.gram.base import Terms
 from kerneltrick._core.gram.rounding import CHUNK, FEATURE_BLOCK, REPAIRED_SHARE
 from kerneltrick._core.gram.rows import FlatRows
 from kerneltrick._core.gram.tiles.microkernels import (
@@ -14,6 +13,17 @@ from kerneltrick._core.gram.tiles.microkernels import (
     set_flag,
 )
 from kerneltrick._core.gram.tiles.neighbourhoods import Neighbours, nearby
+from kerneltrick._core.gram.tiles.schedule import (
+    BY_SIGN,
+    START,
+    STOP,
+    SUM_ALONE,
+    SUM_AND_MAGNITUDE,
+    TOTAL,
+    Schedule,
+    put_positive_first,
+    write_single_runs,
+)
 from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.runtime.jit import helper, jit
 from kerneltrick._core.runtime.simd import REGISTER_BYTES, call
@@ -155,57 +165,77 @@ def _fill_tile(
     call(plan.formula, tile, len(chunk) * width, plan.numbers)
 
 
+@helper
+def _report(totals: Array, held: int, targets: int, out: Array, at: int) -> None:
+    """Add a panel's totals to `out`, from its column `at`."""
+    _, count, stride = out.shape
+    lanes = len(totals) // (2 * count)
+    for s in range(count):
+        first, second = 2 * s * lanes, (2 * s + 1) * lanes
+        sum_at, magnitude_at = s * stride + at, (count + s) * stride + at
+        if held == BY_SIGN:
+            for lane in range(targets):
+                positive, negative = (
+                    totals[np.uint64(first + lane)],
+                    totals[np.uint64(second + lane)],
+                )
+                totals[np.uint64(first + lane)] = positive + negative
+                totals[np.uint64(second + lane)] = positive - negative
+        add_scaled(out, sum_at, 1.0, totals, first, targets)
+        if held != SUM_ALONE:
+            add_scaled(out, magnitude_at, 1.0, totals, second, targets)
+
+
 @jit
 def product(
     plan: Plan,
     x: Points,
     sources: Array,
-    terms: Terms,
+    schedule: Schedule,
     z: Points,
     targets: Array,
     near: Neighbours,
     out: Array,
     first: int,
 ) -> None:
-    """Add each sum at `targets[t]` to `out[0, :, first + t]`, and magnitudes to `out[1]`."""
+    """Add each sum at `targets[t]` to `out[0, :, first + t]`, and any magnitudes to `out[1]`."""
     workspace = tile, panel, norms, slots = _workspace(z, targets)
-    offsets, positions, coef = terms
-    count, lanes = len(offsets) - 1, PANEL_BYTES // tile.itemsize
-    sums, magnitudes = np.empty(count * lanes), np.empty(count * lanes)
-    cursors = np.empty(count, np.int64)  # Each sum's next term.
+    count, held, positions, coef, runs, chunk_offsets = schedule
+    lanes, used = PANEL_BYTES // tile.itemsize, len(sources)
+    totals = np.empty(2 * count * lanes)
+    if not len(chunk_offsets):
+        if held == BY_SIGN:
+            new_sources, new_coef = np.empty(used, np.int64), zeros_like(coef, used)
+            put_positive_first(sources, coef, new_sources, new_coef)
+            sources, coef = new_sources, new_coef
+        chunk_offsets = np.empty(used // CHUNK + 2, np.int64)
+        runs = np.empty((len(chunk_offsets), 3), np.int64)
+        write_single_runs(coef, used, held, runs, chunk_offsets)
     kept, kept_coef = sources, coef  # Those near the panel.
     if len(near.source_cell):
-        kept, kept_coef = np.empty(len(sources), np.int64), zeros_like(coef, len(sources))
+        kept, kept_coef = np.empty(used, np.int64), zeros_like(coef, used)
     at = 0
     while at < len(targets):
         members, width = _next_panel(tile, targets, at)
         pack(plan, z, members, width, panel, norms, slots)
-        fill(sums, 0, 0.0, len(sums))
-        fill(magnitudes, 0, 0.0, len(sums))
-        copy(cursors, 0, offsets, 0, count)
-        used = len(sources)
+        fill(totals, 0, 0.0, len(totals))
         if len(near.source_cell):
             used = nearby(near, members, sources, coef, kept, kept_coef)
+            write_single_runs(kept_coef, used, held, runs, chunk_offsets)
         for origin in range(0, used, CHUNK):
-            chunk = kept[origin : min(origin + CHUNK, used)]
-            _fill_tile(plan, x, chunk, z, members, width, workspace)
-            for s in range(count):
-                start = stop = cursors[s]
-                if count == 1 and len(coef) == len(sources):
-                    stop = start + len(chunk)
+            _fill_tile(
+                plan, x, kept[origin : min(origin + CHUNK, used)], z, members, width, workspace
+            )
+            for run in range(chunk_offsets[origin // CHUNK], chunk_offsets[origin // CHUNK + 1]):
+                start, stop, total = runs[run, START], runs[run, STOP], runs[run, TOTAL] * lanes
+                # fmt: off
+                if held == SUM_AND_MAGNITUDE:
+                    add_terms(tile, width, origin, positions, kept_coef, start, stop, total, totals,
+                              totals[lanes:])
                 else:
-                    while stop < offsets[s + 1] and positions[stop] < origin + CHUNK:
-                        stop += 1
-                if stop > start:
-                    # fmt: off
-                    add_terms(tile, width, origin, positions, kept_coef, start, stop, sums,
-                              magnitudes, s * lanes)
-                    # fmt: on
-                    cursors[s] = stop
-        for s in range(count):
-            place = s * out.shape[2] + first + at
-            add_scaled(out, place, 1.0, sums, s * lanes, len(members))
-            add_scaled(out, place + count * out.shape[2], 1.0, magnitudes, s * lanes, len(members))
+                    add_terms(tile, width, origin, positions, kept_coef, start, stop, total, totals)
+                # fmt: on
+        _report(totals, held, len(members), out, first + at)
         _unpack(plan, z.rows, members, width, panel, slots)
         at += width
 
@@ -238,7 +268,7 @@ def mirrored_product(
         for origin in range(first, last, CHUNK):
             chunk = rows[origin : min(origin + CHUNK, last)]
             _fill_tile(plan, x, chunk, x, members, width, workspace)
-            add_terms(tile, width, 0, positions, coef[origin:], 0, len(chunk), out[0], out[1], at)
+            add_terms(tile, width, 0, positions, coef[origin:], 0, len(chunk), at, out[0], out[1])
             add_mirrored_terms(
                 tile, len(chunk), coef[at:], mirrored[0], mirrored[1], origin - first
             )

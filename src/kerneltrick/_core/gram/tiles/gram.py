@@ -3,45 +3,29 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
 from kerneltrick._core import policy
 from kerneltrick._core.gram.base import (
-    FLOAT32,
     FLOAT64,
     CrossGram,
     Gram,
     PartialGram,
-    Precision,
     Terms,
     padded,
 )
 from kerneltrick._core.gram.cache import CachedGram
-from kerneltrick._core.gram.formula import FormulaGram
-from kerneltrick._core.gram.rounding import CUTOFF, is_summed_in_blocks
 from kerneltrick._core.gram.rows import (
-    FlatRows,
-    column_sums,
-    compressed,
-    converted,
-    has_few_ones,
     norms_of,
     rows_of,
-    sum_depth,
 )
-from kerneltrick._core.gram.tiles import drivers, lazy_block, microkernels
-from kerneltrick._core.gram.tiles.grids import Grid, grids_for, on_grid
+from kerneltrick._core.gram.tiles import drivers, lazy_block, packed
 from kerneltrick._core.gram.tiles.lazy_block import LazyBlock
 from kerneltrick._core.gram.tiles.microkernels import (
     MOST_PANEL_ROWS,
-    PANEL_BYTES,
     DistanceForm,
     RowFormat,
-    TileKind,
 )
 from kerneltrick._core.gram.tiles.neighbourhoods import (
     EVERYWHERE,
@@ -51,170 +35,24 @@ from kerneltrick._core.gram.tiles.neighbourhoods import (
     neighbours,
     single_cells,
 )
-from kerneltrick._core.policy import Method
-from kerneltrick._core.runtime.arrays import Array, Matrix, aligned, offsets_of, spans
+from kerneltrick._core.gram.tiles.schedule import (
+    BY_SIGN,
+    SUM_ALONE,
+    SUM_AND_MAGNITUDE,
+    Schedule,
+    schedule_of,
+    single_sum,
+)
+from kerneltrick._core.gram.tiles.tiled_rows import TiledRows
+from kerneltrick._core.runtime.arrays import Array, Matrix, offsets_of, spans
 from kerneltrick._core.runtime.lazy import cached
-from kerneltrick._core.runtime.simd import REGISTER_BYTES
 from kerneltrick._core.runtime.threads import for_ranges
-from kerneltrick.kernels._base import Kernel
-from kerneltrick.kernels._metrics import INNER_PRODUCT, SQUARED_DISTANCE, Metric, dense
+from kerneltrick.kernels._formula import POSITIVE_FUNCTIONS
+from kerneltrick.kernels._metrics import dense
 
 
-class Reference(NamedTuple):
-    """What some rows take from the larger matrix that they are part of."""
-
-    centre: Array | None = None
-    largest_norm: float | None = None
-
-
-def is_centred(kernel: Kernel, dtype: Precision) -> bool:
-    """Whether dense rows are moved to their mean, which saves digits and changes no distance."""
-    return kernel.metric is SQUARED_DISTANCE and dtype == FLOAT32
-
-
-def points_of(
-    rows: FlatRows, power: int, dtype: Precision, centre: Array | None, threads: int
-) -> drivers.Points:
-    is_binary = power == 2 and has_few_ones(rows)
-    if dtype == FLOAT64:
-        return drivers.Points(rows, norms_of(rows, power, threads), is_binary)
-    rows = converted(rows, dtype, centre, threads)
-    with np.errstate(over="ignore"):
-        return drivers.Points(rows, norms_of(rows, power, threads).astype(dtype), is_binary)
-
-
-class TiledGram(FormulaGram, CrossGram, PartialGram):
-    """K for the rows of X, which also evaluates sums over those rows at new ones.
-
-    `quickest` chooses between reals and a `grid`.
-    """
-
-    def __init__(
-        self,
-        kernel: Kernel,
-        X: Matrix,
-        threads: int,
-        dtype: Precision = FLOAT64,
-        reference: Reference = Reference(),  # noqa: B008
-        grid: Grid | None = None,
-    ) -> None:
-        assert kernel.metric is not None
-        self.X, self._threads, self.grid = X, threads, grid
-        self._other_grids: list[Grid] = []
-        if grid:
-            self.integers = Method.LATTICE if grid.step else Method.ROUNDED_ROWS
-        self._is_sparse = sparse.issparse(X)
-        self._centre = reference.centre
-        if grid and grid.step:
-            self._centre = np.full(X.shape[1], grid.origin) if grid.origin else None
-        elif self._centre is None and not self._is_sparse and X.size and is_centred(kernel, dtype):
-            self._centre = column_sums(dense(X)) / X.shape[0]
-        self._metric, self.dtype = kernel.metric, dtype
-        self._points = self._points_of(rows_of(X), threads)
-        super().__init__(kernel, self._points.norms, self._is_sparse, reference.largest_norm)
-
-        method: DistanceForm | Metric = self._metric
-        if self._metric is SQUARED_DISTANCE:
-            method = DistanceForm.DIFFERENCE if self._by_differences else DistanceForm.EXPANSION
-        is_binary = self._points.is_binary
-        if self._is_sparse:
-            row_format = RowFormat.BINARY if is_binary else RowFormat.SPARSE
-        else:
-            row_format = RowFormat.WIDE if is_summed_in_blocks(X.shape[1]) else RowFormat.DENSE
-        self._kind = TileKind(dtype, row_format, method, grid.packing if grid else None)
-        is_product = method in (DistanceForm.EXPANSION, INNER_PRODUCT)
-        self.has_long_rows = is_product and not self._is_sparse and X.shape[1] >= policy.LONG_ROW
-        self.has_huge_rows = self.has_long_rows and X.shape[1] >= policy.HUGE_ROW
-        self._panel_width = PANEL_BYTES // dtype.itemsize
-
-        entries = len(self._points.rows.values) / max(1, X.shape[0])
-        self._packing_cost = entries * (policy.SPARSE_PACKING_COST if self._is_sparse else 1)
-        self._value_bytes = entries * (1 if is_binary else dtype.itemsize)
-        register_cost = policy.tile_register_cost(
-            entries=entries,
-            columns=self._points.rows.width,
-            is_sparse=self._is_sparse,
-            is_binary=is_binary,
-            register_bytes=REGISTER_BYTES,
-            word_cost=grid.word_cost if grid else 1,
-        )
-        self.cost = register_cost * dtype.itemsize / REGISTER_BYTES
-
-    @classmethod
-    def quickest(cls, kernel: Kernel, X: Matrix, threads: int) -> Self:
-        """In float64: by integers if the rows lie on a lattice."""
-        assert kernel.metric is not None
-        grids = grids_for(X, kernel.metric, FLOAT64, may_round=False)
-        return next(cls._versions(kernel, X, threads, FLOAT64, grids))
-
-    @classmethod
-    def _versions(
-        cls, kernel: Kernel, X: Matrix, threads: int, dtype: Precision, grids: list[Grid]
-    ) -> Iterator[Self]:
-        """On each of the grids that turns out to suit the rows, and last as reals."""
-        for k, grid in enumerate(grids):
-            gram = cls(kernel, X, threads, dtype, grid=grid)
-            gram._other_grids = grids[k + 1 :]
-            is_on_grid = math.isfinite(gram.largest_norm)
-            # Integers give neither differences nor the coordinates that neighbourhoods need.
-            if is_on_grid and not gram._cancels and not gram._is_local:
-                yield gram
-        yield cls(kernel, X, threads, dtype)
-
-    def _in_float32(self, may_round: bool = False) -> Iterator[Self]:
-        grids = grids_for(self.X, self._metric, FLOAT32, may_round)
-        yield from self._versions(self._kernel, self.X, self._threads, FLOAT32, grids)
-
-    @cached
-    def _rounded(self) -> Self | None:
-        return self._first_accurate(self._in_float32(may_round=True))
-
-    def as_rounded(self) -> Self:
-        if self._is_sparse or self.X.shape[1] < policy.FEWEST_ROUNDED_FEATURES:
-            return self.as_float32()
-        return self._rounded or self
-
-    @cached
-    def _next_version(self) -> Self:
-        """For rows that are off this one's grid."""
-        grids = self._other_grids
-        return next(self._versions(self._kernel, self.X, self._threads, self.dtype, grids))
-
-    @cached
-    def _plan(self) -> drivers.Plan:
-        formula, is_binary = self._kernel.formula(), self._points.is_binary
-        return drivers.Plan(
-            microkernels.metric_loop(self._kind),
-            microkernels.formula_loop(
-                self.dtype, formula.function, formula.constants, len(formula.numbers)
-            ),
-            np.array(formula.numbers, self.dtype),
-            microkernels.strip_width(self.dtype),
-            is_binary,
-            self._repairs and not is_binary,
-        )
-
-    def _points_of(self, rows: FlatRows, threads: int) -> drivers.Points:
-        if self.grid is None:
-            return points_of(rows, self._metric.power, self.dtype, self._centre, threads)
-        words, norms = on_grid(rows, self.grid, self._centre, threads)
-        with np.errstate(over="ignore"):
-            return drivers.Points(words, norms.astype(self.dtype), is_binary=False)
-
-    def _place(self, Z: Matrix) -> drivers.Points:
-        """Rows in this matrix's format, origin and precision."""
-        rows = rows_of(Z if self._is_sparse else dense(Z))
-        if self._is_sparse and not rows.is_sparse:
-            rows = compressed(rows, 1)
-        return self._points_of(rows, 1)
-
-    def with_rows(self, Z: Matrix) -> tuple[TiledGram, drivers.Points]:
-        """This matrix, or another version of it if Z is off its grid; and Z as that takes it."""
-        z = self._place(Z)
-        return self._next_version.with_rows(Z) if self._is_off_grid(z) else (self, z)
-
-    def _is_off_grid(self, z: drivers.Points) -> bool:
-        return self.grid is not None and bool(np.isnan(z.norms).any())
+class TiledGram(TiledRows, CrossGram, PartialGram):
+    """K for the rows of X, which also evaluates sums over those rows at new ones."""
 
     def _own_blocks(
         self,
@@ -263,15 +101,8 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
 
         for_ranges(cover, size, size**2 * (self.cost / 2 + policy.MIRRORED_WRITING_COST), threads)
 
-    def _panels_shape(self, count: int) -> tuple[int, int]:
-        """The panels that so many targets fill, and the size of each if it has every column."""
-        size = (self._points.rows.width + self._is_sparse) * self._panel_width
-        if self._kind.row_format is RowFormat.BINARY:
-            size //= self.dtype.itemsize
-        return -(-count // self._panel_width), size
-
     def has_lazy_rows(self, count: int) -> bool:
-        if self._plan.repairs or self._kind.row_format is RowFormat.WIDE:
+        if self._recomputes or self._kind.row_format is RowFormat.WIDE:
             return False
         share = math.prod(self._panels_shape(count)) / (count * padded(count))
         return policy.computes_rows_lazily(
@@ -281,21 +112,15 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
     def lazy_square(self, rows: Array, out: Array) -> LazyBlock | None:
         if not self.has_lazy_rows(len(rows)):
             return None
-        width, lanes = self._points.rows.width, self._panel_width
-        count, panel_size = self._panels_shape(len(rows))
-        metric = microkernels.row_loop(self._kind)
         block = LazyBlock(
-            plan=self._plan._replace(metric=metric, strip=lanes),
-            points=self._points,
-            rows=rows,
-            panels=aligned((count, panel_size), self.dtype),
-            norms=np.zeros(count * lanes, self.dtype),
-            slots=np.arange(1, width + 1, dtype=np.int32),
+            self._panels_of(rows, threads=1),
+            self._points,
+            rows,
             K=out,
             is_ready=np.zeros(len(rows), np.int8),
             is_abandoned=np.zeros(1, np.int8),
         )
-        lazy_block.prepare(block, self._known_diagonal)
+        lazy_block.write_diagonal(block, self._known_diagonal)
         return block
 
     @cached
@@ -312,13 +137,37 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
         self._own_blocks(rows, places, rows, segments, out, direct=True, transposed=mirrors)
         return out
 
-    def _plan_for(self, z: drivers.Points) -> drivers.Plan:
-        if z.is_binary or not self._plan.is_binary:
-            return self._plan
-        metric = microkernels.metric_loop(self._kind._replace(row_format=RowFormat.SPARSE))
-        return self._plan._replace(metric=metric, is_binary=False, repairs=self._repairs)
+    def values_at_few(self, Z: Matrix, terms_per_vector: float = 1) -> Array | None:
+        """A padded row of values for each of Z's, if those are few and ours are kept in panels."""
+        most = policy.most_packed_rows(
+            value_bytes=self._value_bytes, terms_per_vector=terms_per_vector
+        )
+        if Z.shape[0] > most or not self._keeps_panels:
+            return None
+        z = self._place(Z)
+        if self._is_off_grid(z):
+            return self._next_version.values_at_few(Z, terms_per_vector)
+        if self._points.is_binary and not z.is_binary:
+            return None
+        values = np.empty((Z.shape[0], len(self._panels.norms)))
+        packed.compute_rows(self._panels, z, values)
+        return values
+
+    @cached
+    def _keeps_panels(self) -> bool:
+        size = math.prod(self._panels_shape(self.X.shape[0])) * self.dtype.itemsize
+        is_possible = not (self._recomputes or self.has_long_rows)
+        return is_possible and policy.keeps_panels(
+            size=size, own_size=self._points.rows.values.nbytes
+        )
+
+    @cached
+    def _panels(self) -> packed.Panels:
+        return self._panels_of(self._all_rows, self._threads)
 
     def cross(self, Z: Matrix) -> Array:
+        if (values := self.values_at_few(Z)) is not None:
+            return values[:, : self.X.shape[0]].T
         if self.has_huge_rows or (self.has_long_rows and Z.shape[0] <= policy.FEW_NEW_ROWS):
             has_own_norms = self._centre is None
             return self._cross_unpacked(dense(Z)) if has_own_norms else self._next_version.cross(Z)
@@ -347,32 +196,35 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
             metric = self.X @ Z.T
             if self._kind.method is DistanceForm.EXPANSION:
                 metric = self._norms[:, None] + norms_of(rows_of(Z), 2, 1) - 2 * metric
-            return self._kernel.formula()(metric)
+            return self._formula(metric)
 
     def _add_sums(
         self,
         x: drivers.Points,
         sources: Array,
-        terms: Terms,
+        schedule: Schedule,
         z: drivers.Points,
         targets: Array,
         near: Neighbours,
         out: Array,
         threads: int,
     ) -> None:
-        if self.dtype != FLOAT64:
-            terms = terms._replace(coef=terms.coef.astype(self.dtype))
         plan = self._plan_for(z if x is self._points else x)
 
         def add(start: int, stop: int) -> None:
-            drivers.product(plan, x, sources, terms, z, targets[start:stop], near, out, start)
+            drivers.product(plan, x, sources, schedule, z, targets[start:stop], near, out, start)
 
         cycles_per_target = (len(sources) + policy.PACKING_SOURCES) * self.cost
-        cycles_per_target += len(terms.coef) * policy.TERM_COST
+        cycles_per_target += len(schedule.coef) * policy.TERM_COST
         cycles, longest = len(targets) * cycles_per_target, len(targets)
         if near is not EVERYWHERE and threads > 1:
-            longest = int(policy.UNEVEN_TASK_CYCLES / cycles_per_target)
-        for_ranges(add, len(targets), cycles, threads, self._panel_width, 1 + longest)
+            longest = math.ceil(policy.UNEVEN_TASK_CYCLES / cycles_per_target)
+        for_ranges(add, len(targets), cycles, threads, self._panel_width, longest)
+
+    @cached
+    def _totals(self) -> int:
+        """How sums and their magnitudes are best added up."""
+        return BY_SIGN if self._formula.function in POSITIVE_FUNCTIONS else SUM_AND_MAGNITUDE
 
     def add_product(
         self, sources: Array, coef: Array, targets: Array, out: Array, threads: int
@@ -385,7 +237,8 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
             for span in spans(len(sources), policy.GATHERED_SOURCES):
                 self.add_product_from(self.X[sources[span]], coef[span], targets, out, threads)
         else:
-            self._add_sums(x, sources, Terms.single(coef), x, targets, near, out[:, None], threads)
+            schedule = single_sum(coef, self.dtype, self._totals)
+            self._add_sums(x, sources, schedule, x, targets, near, out[:, None], threads)
 
     @property
     def has_mirrored_products(self) -> bool:
@@ -438,32 +291,14 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
             order = np.argsort(cells.cell[targets].astype(np.int16), kind="stable")
             sums, targets = np.zeros_like(out), targets[order]
         for span in spans(len(coef), policy.GATHERED_SOURCES):
-            x, terms = self._place(S[span]), Terms.single(coef[span])
+            x, schedule = self._place(S[span]), single_sum(coef[span], self.dtype, self._totals)
             near = EVERYWHERE
             if cells is not None:
                 near = neighbours(cells, single_cells(x.rows), self._cutoff)
-            z = self._points
-            self._add_sums(x, terms.positions, terms, z, targets, near, sums[:, None], threads)
+            sources, z = schedule.positions, self._points
+            self._add_sums(x, sources, schedule, z, targets, near, sums[:, None], threads)
         if cells is not None:
             out[:, order] += sums
-
-    @property
-    def _cutoff(self) -> float:
-        return CUTOFF[self.dtype.itemsize] * self._kernel.falloff
-
-    @cached
-    def _is_local(self) -> bool:
-        """Whether most pairs of rows are beyond the kernel's cutoff, as a tree could tell."""
-        count, width = self.X.shape
-        if count < policy.FEWEST_SPATIAL_ROWS or width > policy.MOST_SPATIAL_FEATURES:
-            return False
-        squared_diameter = 2**2 * self.largest_norm
-        if squared_diameter < self._cutoff:
-            return False
-        size = policy.LOCALITY_SAMPLE
-        values = np.empty((size, size), self.dtype)
-        self.square(np.arange(size) * (count // size), values, 1)
-        return bool((values > math.exp(-CUTOFF[self.dtype.itemsize])).mean() < policy.LOCAL_SHARE)
 
     @cached
     def _cells(self) -> Cells | None:
@@ -490,24 +325,23 @@ class TiledGram(FormulaGram, CrossGram, PartialGram):
     def _all_rows(self) -> Array:
         return np.arange(self.X.shape[0])
 
-    def evaluate(self, terms: Terms, z: drivers.Points, threads: int) -> Array:
-        """Sums over all our rows and their magnitudes: shape (2, sums, placed rows)."""
-        out = np.zeros((2, terms.sums, len(z.norms)))
-        is_dense_sum = terms.sums == 1 and len(terms.coef) == len(self._all_rows)
-        x, sources = self._points, self._all_rows
-        if not (is_dense_sum and len(z.norms) >= policy.FEWEST_SPATIAL_PREDICTIONS and self._cells):
-            self._add_sums(x, sources, terms, z, np.arange(len(z.norms)), EVERYWHERE, out, threads)
+    def schedule(self, terms: Terms, with_magnitudes: bool) -> Schedule:
+        """Of some sums over our rows. It serves every version of this matrix in this precision."""
+        totals = self._totals if with_magnitudes else SUM_ALONE
+        return schedule_of(terms, self.X.shape[0], self.dtype, totals)
+
+    def evaluate(self, schedule: Schedule, z: drivers.Points) -> Array:
+        """The sums, and any magnitudes: shape (1 or 2, sums, placed rows)."""
+        count, x, sources = len(z.norms), self._points, self._all_rows
+        out = np.zeros((1 if schedule.totals == SUM_ALONE else 2, schedule.sums, count))
+        is_single_sum = not len(schedule.chunk_offsets)
+        if not (is_single_sum and count >= policy.FEWEST_SPATIAL_PREDICTIONS and self._cells):
+            self._add_sums(x, sources, schedule, z, np.arange(count), EVERYWHERE, out, 1)
             return out
         cells = cells_of(z.rows)
-        self._add_sums(x, sources, terms, z, cells.order, self._neighbours_of(cells), out, threads)
+        self._add_sums(x, sources, schedule, z, cells.order, self._neighbours_of(cells), out, 1)
         out[:, :, cells.order] = out.copy()
         return out
-
-    def _expansion_reach(self) -> float:
-        return policy.INTEGER_REACH if self.grid else super()._expansion_reach()
-
-    def _depth(self) -> int:
-        return self.grid.depth(rows_of(self.X)) if self.grid else sum_depth(self._points.rows)
 
     def caching(self, rows: Array, budget: int) -> Gram:
         pays = self.cost > policy.CACHING_COST and self._neighbours is EVERYWHERE

@@ -22,6 +22,7 @@ from kerneltrick._core.gram.rounding import UNIT
 from kerneltrick._core.gram.rows import FlatRows, has_few_ones, most_entries, rows_of
 from kerneltrick._core.runtime import integer_dot
 from kerneltrick._core.runtime.arrays import Array, Matrix, offsets_of, read_only
+from kerneltrick._core.runtime.integer_dot import BYTE, SHORT, SUM_BITS
 from kerneltrick._core.runtime.jit import helper, jit
 from kerneltrick._core.runtime.simd import REGISTER_BYTES
 from kerneltrick._core.runtime.threads import for_ranges
@@ -29,7 +30,7 @@ from kerneltrick._core.runtime.vectors import dot, largest_size
 from kerneltrick.kernels._metrics import Metric
 
 STEP_WORD, START_WORD, HEADER_WORDS = range(3)
-_LIMITS: dict[int, np.iinfo] = {8: np.iinfo(np.uint8), 16: np.iinfo(np.int16)}
+_LIMITS: dict[int, np.iinfo] = {BYTE: np.iinfo(np.uint8), SHORT: np.iinfo(np.int16)}
 _LARGEST_INTEGER = 2**15 - 2
 _LARGEST_SUM = 2**31 - 1
 """By the Cauchy-Schwarz inequality, no sum overflows if no block's with itself does."""
@@ -39,8 +40,8 @@ _LEAST_STEP = 2e-19
 """The product of two must not underflow float32."""
 _LATTICE_UNITS = 16
 """Values such as pixels ÷ 255 miss their lattice by a few roundings."""
-_ROUNDING_SPREAD = 1.15
-"""How far beyond the usual, which is 1 ÷ √12 steps for each feature, a row's error may be."""
+_USUAL_ROUNDING, _ROUNDING_SPREAD = math.sqrt(1 / 12), 1.15
+"""A rounded feature's root mean square error in steps, and how far beyond that a row's may be."""
 _OTHER_ROUNDINGS = 8
 """To measure a row's error, and to round two steps and multiply a sum by them."""
 
@@ -64,7 +65,7 @@ class Grid(NamedTuple):
 
     @property
     def per_word(self) -> int:
-        return 8 * self.dtype.itemsize // self.packing.bits
+        return BYTE * self.dtype.itemsize // self.packing.bits
 
     @property
     def word_cost(self) -> float:
@@ -130,8 +131,8 @@ def _lattices(rows: FlatRows, dtype: Precision, may_move: bool) -> Iterator[Grid
 
 
 def _rounding_grid() -> Grid:
-    grid = Grid(Packing(16, policy.ROUNDED_BLOCK_WORDS), FLOAT32, tolerance=0)
-    usual_error = math.sqrt(grid.block_features / 12) / _LARGEST_INTEGER
+    grid = Grid(Packing(SHORT, policy.ROUNDED_BLOCK_WORDS), FLOAT32, tolerance=0)
+    usual_error = _USUAL_ROUNDING * math.sqrt(grid.block_features) / _LARGEST_INTEGER
     return grid._replace(tolerance=_ROUNDING_SPREAD * usual_error)
 
 
@@ -159,7 +160,7 @@ def grids_for(X: Matrix, metric: Metric, dtype: Precision, may_round: bool) -> l
     with np.errstate(all="ignore"):
         # Moving all rows changes no distance, so then a lattice need not pass through zero.
         grids = list(_lattices(rows, dtype, may_move=metric.is_distance and not rows.is_sparse))
-    if may_round and 16 in integer_dot.DOT_COSTS:
+    if may_round and SHORT in integer_dot.DOT_COSTS:
         grids.append(_rounding_grid())
     return [grid for grid in grids if _pays(grid, rows) and integer_dot.works(grid.packing.bits)]
 
@@ -245,8 +246,8 @@ def _encode(
                 total = 0
                 for k in range(count):
                     total += recipe.bias * int(q[k])
-                for byte in range(4):
-                    integers[((at + START_WORD) << recipe.word_shift) + byte] = total >> 8 * byte
+                for byte in range(SUM_BITS // BYTE):
+                    integers[((at + START_WORD) << recipe.word_shift) + byte] = total >> BYTE * byte
             at += HEADER_WORDS + recipe.block_words
         norms[row] = norm if error <= recipe.tolerance**2 * norm < np.inf else np.nan
 
@@ -270,7 +271,7 @@ def on_grid(
         block_features=longest if rows.is_sparse else grid.block_features,
         block_words=grid.packing.block_words,
         word_shift=grid.per_word.bit_length() - 1,
-        bias=integer_dot.BYTE_BIAS if bits == 8 else 0,
+        bias=integer_dot.BYTE_BIAS if bits == BYTE else 0,
     )
     integers, cycles = words.view(limits.dtype), policy.ENCODING_CYCLES * len(rows.values)
     for_ranges(

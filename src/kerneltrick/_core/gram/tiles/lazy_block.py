@@ -14,25 +14,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerneltrick._core.gram.tiles.drivers import Plan, Points, pack
+from kerneltrick._core.gram.tiles.drivers import Points
 from kerneltrick._core.gram.tiles.microkernels import PANEL_BYTES
+from kerneltrick._core.gram.tiles.packed import Panels, compute_row
 from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.runtime.jit import helper, jit
-from kerneltrick._core.runtime.simd import call
 from kerneltrick._core.runtime.threads import in_background
 from kerneltrick._core.runtime.vectors import copy, fill, is_signalled, signal, zeros_like
 
 
 class LazyBlock(NamedTuple):
-    plan: Plan
-    """Its `metric` is a `microkernels.row_loop`."""
+    panels: Panels
     points: Points
     rows: Array
-    panels: Array
-    """One row for each panel."""
-    norms: Array
-    slots: Array
-    """Each column's place in a sparse panel, which is the same in all of them."""
     K: Array
     """The block, padded."""
     is_ready: Array
@@ -44,45 +38,26 @@ class LazyBlock(NamedTuple):
 @helper
 def new_scratch(block: LazyBlock) -> Array:
     """Room for one thread to work on a row."""
-    return zeros_like(block.norms, len(block.norms))
-
-
-@helper
-def _compute(block: LazyBlock, v: int, first_panel: int, last_panel: int, scratch: Array) -> None:
-    """Row `v`'s values at some panels, from the start of `scratch`."""
-    plan, x, panels = block.plan, block.points, block.panels
-    # fmt: off
-    call(plan.metric, scratch, first_panel, last_panel, x.norms, block.norms, x.rows.values,
-         x.rows.columns, x.rows.starts, block.slots, x.rows.width, block.rows, v, panels,
-         panels.shape[1])
-    # fmt: on
-    width = PANEL_BYTES // scratch.itemsize
-    call(plan.formula, scratch, (last_panel - first_panel) * width, plan.numbers)
+    return zeros_like(block.panels.norms, len(block.panels.norms))
 
 
 @jit
-def prepare(block: LazyBlock, diagonal: Array) -> None:
-    """Pack the panels, and write the block's diagonal.
-
-    The whole matrix's `diagonal` is NaN until some block has needed a value, and then keeps it.
-    """
-    fill(block.panels, 0, 0.0, block.panels.size)
-    width, scratch = PANEL_BYTES // block.norms.itemsize, new_scratch(block)
-    for p in range(len(block.panels)):
-        members, norms = block.rows[p * width : (p + 1) * width], block.norms[p * width :]
-        pack(block.plan, block.points, members, width, block.panels[p], norms, block.slots)
-        for lane in range(len(members)):
-            v = p * width + lane
-            if np.isnan(diagonal[members[lane]]):
-                _compute(block, v, p, p + 1, scratch)
-                diagonal[members[lane]] = scratch[lane]
-            block.K[v, v] = diagonal[members[lane]]
+def write_diagonal(block: LazyBlock, diagonal: Array) -> None:
+    """The whole matrix's `diagonal` is NaN until a block has needed a value, and then keeps it."""
+    scratch = new_scratch(block)
+    width = PANEL_BYTES // scratch.itemsize
+    for v in range(len(block.rows)):
+        row, panel = block.rows[v], v // width
+        if np.isnan(diagonal[row]):
+            compute_row(block.panels, block.points, row, panel, panel + 1, scratch)
+            diagonal[row] = scratch[v - panel * width]
+        block.K[v, v] = diagonal[row]
 
 
 @helper
 def write_row(block: LazyBlock, v: int, scratch: Array) -> None:
     count, stride = block.K.shape
-    _compute(block, v, 0, len(block.panels), scratch)
+    compute_row(block.panels, block.points, block.rows[v], 0, len(block.panels.values), scratch)
     fill(scratch, count, 0.0, stride - count)
     copy(block.K, v * stride, scratch, 0, stride)
     signal(block.is_ready, v)

@@ -40,6 +40,8 @@ MOST_PANEL_ROWS = 64
 """On any processor and in either precision, a panel's width divides this."""
 # Six sources by this many registers of targets use three quarters of the register file.
 _TILE_ROWS = 6
+_SHORT_TILE_ROWS = 4 if REGISTERS == 16 else _TILE_ROWS
+"""With few registers, six rows' addresses would have to be reloaded for every short sum."""
 _TILE_REGISTERS = REGISTERS // 8
 _STREAM_REGISTERS = 4
 
@@ -103,7 +105,7 @@ def _counts_zeros(method: DistanceForm | Metric) -> bool:
 
 
 def _dense(sums: _RealSums, tile: Traced, width: int, *arguments: Traced, tile_rows: int) -> None:
-    values, _, starts, _, words, sources, count, panel, finish = arguments
+    values, _, starts, _, words, source, count, panel, finish = arguments
     lanes = min(width, _TILE_REGISTERS * tile.lanes) if tile_rows > 1 else width
 
     def block_sums(rows: list[Traced], strip: Traced, start: Traced, stop: Traced) -> list[Traced]:
@@ -119,7 +121,7 @@ def _dense(sums: _RealSums, tile: Traced, width: int, *arguments: Traced, tile_r
         return [sums.end(totals[i].value, blocks[i], targets) for i in range(tile_rows)]
 
     for first in steps(0, count, tile_rows):
-        members = [sources[np.minimum(first + i, count - 1)] for i in range(tile_rows)]
+        members = [source(np.minimum(first + i, count - 1)) for i in range(tile_rows)]
         rows = [values + starts[member] for member in members]
         for lane in steps(0, count.like(width), lanes):
             places = [(first + i) * width + lane for i in range(tile_rows)]
@@ -140,13 +142,13 @@ def _dense(sums: _RealSums, tile: Traced, width: int, *arguments: Traced, tile_r
 
 
 def _sparse(sums: _RealSums, tile: Traced, width: int, *arguments: Traced) -> None:
-    values, columns, starts, slots, _, sources, count, panel, finish = arguments
+    values, columns, starts, slots, _, source, count, panel, finish = arguments
 
     def targets(column: Traced) -> Traced:
         return panel.load(slots[column].widened() * width, width)
 
     for i in steps(0, count):
-        member = sources[i]
+        member = source(i)
         row = values + starts[member]
         total = Variable(sums.start(row, width))
         for entry in steps(starts[member] + sums.header_words, starts[member + 1]):
@@ -158,10 +160,10 @@ def _sparse(sums: _RealSums, tile: Traced, width: int, *arguments: Traced) -> No
 
 
 def _binary(sums: _RealSums, tile: Traced, width: int, *arguments: Traced) -> None:
-    _, columns, starts, slots, _, sources, count, panel, finish = arguments
+    _, columns, starts, slots, _, source, count, panel, finish = arguments
     flags = panel.as_bytes()
     for i in steps(0, count):
-        member = sources[i]
+        member = source(i)
         total = Variable(flags.constant(0, width))
         for entry in steps(starts[member], starts[member + 1]):
             total.value += flags.load(slots[columns[entry]].widened() * width, width)
@@ -176,6 +178,8 @@ def set_flag(panel: Traced, at: Traced) -> None:
 
 
 class RowFormat(enum.Enum):
+    SHORT = enum.auto()
+    """Dense rows of so few features that a tile's first and last steps count."""
     DENSE = enum.auto()
     WIDE = enum.auto()
     """Dense rows of so many features that each sum is taken in blocks, to keep its error small."""
@@ -235,10 +239,15 @@ def metric_loop(kind: TileKind) -> int:
     def trace(
         tile: Traced, width: Traced, norms: Traced, panel_norms: Traced, *arguments: Traced
     ) -> None:
+        *rows, sources, count, panel = arguments
         finish = _finisher(kind, norms, panel_norms)
         full = PANEL_BYTES // tile.itemsize
+        is_short = kind.row_format is RowFormat.SHORT and not kind.packing
         for known in cases(width, sorted({tile.lanes, full // 2, full})):
-            kind.fill(tile, known, *arguments, finish, tile_rows=_TILE_ROWS)
+            tile_rows = _SHORT_TILE_ROWS if is_short and known > tile.lanes else _TILE_ROWS
+            kind.fill(
+                tile, known, *rows, sources.__getitem__, count, panel, finish, tile_rows=tile_rows
+            )
 
     dtype = kind.dtype
     rows = [dtype, np.int32, np.int64, np.int32, int]
@@ -252,16 +261,18 @@ def row_loop(kind: TileKind) -> int:
     def trace(
         out: Traced, first: Traced, last: Traced, norms: Traced, panel_norms: Traced, *rest: Traced
     ) -> None:
-        *rows, sources, v, panels, panel_size = rest
+        *rows, source, panels, panel_size = rest
         width = PANEL_BYTES // out.itemsize
         for p in steps(first, last):
             finish = _finisher(kind, norms, panel_norms + p * width)
             tile, panel = out + (p - first) * width, panels + p * panel_size
-            kind.fill(tile, width, *rows, sources + v, v.like(1), panel, finish, tile_rows=1)
+            kind.fill(
+                tile, width, *rows, lambda _: source, source.like(1), panel, finish, tile_rows=1
+            )
 
     dtype = kind.dtype
     rows = [dtype, np.int32, np.int64, np.int32, int]
-    return native(trace, [dtype, int, int, dtype, dtype, *rows, np.int64, int, dtype, int])
+    return native(trace, [dtype, int, int, dtype, dtype, *rows, int, dtype, int])
 
 
 @functools.cache
@@ -279,6 +290,29 @@ def formula_loop(
     return native(trace, [dtype, int, dtype])
 
 
+def _run_totals(
+    values_of: Callable[[Traced], Traced], coef: Traced, first: Traced, last: Traced, lanes: int
+) -> tuple[Traced, Traced]:
+    """Of terms `first:last`: the sum and its magnitude, which LLVM drops if it is not used."""
+    total, magnitude = Variable(coef.constant(0, lanes)), Variable(coef.constant(0, lanes))
+    for group in steps(first, last, TERM_GROUP):
+        subtotal = Variable(coef.constant(0, lanes))
+        for term in steps(group, np.minimum(group + TERM_GROUP, last)):
+            values = values_of(term)
+            subtotal.value = fma(values, coef[term], subtotal.value)
+            magnitude.value = fma(abs(values), abs(coef[term]), magnitude.value)
+        total.value += subtotal.value
+    return total.value, magnitude.value
+
+
+@inlined
+def sum_of_terms(
+    values: Traced, positions: Traced, coef: Traced, first: Traced, last: Traced
+) -> float:
+    """For one target's values: bit for bit what `add_terms` adds to its lane."""
+    return _run_totals(lambda term: values[positions[term]], coef, first, last, lanes=0)[0]
+
+
 @inlined
 def add_terms(
     tile: Traced,
@@ -288,26 +322,23 @@ def add_terms(
     coef: Traced,
     first: Traced,
     last: Traced,
-    sums: Traced,
-    magnitudes: Traced,
     at: Traced,
+    *totals: Traced,
 ) -> None:
-    """Add terms `first:last`, whose positions count from the tile's `origin`, to float64 totals.
+    """Add terms `first:last`, whose positions count from the tile's `origin`, to float64 `totals`.
 
-    It covers whole multiples of four registers, whatever the width.
+    Those are an array of sums, and perhaps one of magnitudes, each written from `at` on. It covers
+    whole multiples of four registers, whatever the width.
     """
     lanes = _STREAM_REGISTERS * tile.lanes
     for lane in steps(0, width, lanes):
-        total, magnitude = Variable(tile.constant(0, lanes)), Variable(tile.constant(0, lanes))
-        for group in steps(first, last, TERM_GROUP):
-            subtotal = Variable(tile.constant(0, lanes))
-            for term in steps(group, np.minimum(group + TERM_GROUP, last)):
-                values = tile.load((positions[term] - origin) * width + lane, lanes)
-                subtotal.value = fma(values, coef[term], subtotal.value)
-                magnitude.value = fma(abs(values), abs(coef[term]), magnitude.value)
-            total.value += subtotal.value
-        for out, part in ((sums, total), (magnitudes, magnitude)):
-            out[at + lane] = out.load(at + lane, lanes) + part.value.widened()
+
+        def values_of(term: Traced, lane: Traced = lane) -> Traced:
+            return tile.load((positions[term] - origin) * width + lane, lanes)
+
+        parts = _run_totals(values_of, coef, first, last, lanes)
+        for out, part in zip(totals, parts, strict=False):
+            out[at + lane] = out.load(at + lane, lanes) + part.widened()
 
 
 @inlined

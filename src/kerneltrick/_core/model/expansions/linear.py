@@ -8,15 +8,27 @@ from scipy import sparse
 from kerneltrick._core import policy
 from kerneltrick._core.gram.base import Terms
 from kerneltrick._core.gram.linear import centred
-from kerneltrick._core.gram.rows import compacted
+from kerneltrick._core.gram.rows import column_sums, compacted
 from kerneltrick._core.model.expansions.base import Expansion, rows_at, rows_per_block
-from kerneltrick._core.runtime.arrays import Array, Data, Matrix, spans
+from kerneltrick._core.runtime.arrays import Array, Data, Matrix, read_only
 from kerneltrick._core.runtime.jit import jit
 from kerneltrick._core.runtime.vectors import add_scaled
 from kerneltrick.kernels import Kernel
 
 _ZERO_SUM = 1e-6
 """Coefficients that sum to less than this share of their sizes were constrained to sum to zero."""
+
+
+@jit
+def _add_moved_rows(
+    vectors: Array, centre: Array, offsets: Array, positions: Array, coef: Array, weights: Array
+) -> None:
+    for s in range(len(weights)):
+        w = weights[s]
+        for term in range(offsets[s], offsets[s + 1]):
+            row, c = vectors[positions[term]], coef[term]
+            for k in range(len(w)):
+                w[k] += c * (row[k] - centre[k])
 
 
 def _moved_weights(vectors: Matrix, terms: Terms) -> Matrix:
@@ -26,11 +38,12 @@ def _moved_weights(vectors: Matrix, terms: Terms) -> Matrix:
     if not isinstance(vectors, np.ndarray):
         moved, centre = centred(vectors)
         return coef @ moved + sparse.csr_array(total[:, None]) @ sparse.csr_array(centre[None])
-    weights = np.empty((terms.sums, vectors.shape[1]))
-    step = policy.CENTRED_COLUMNS + policy.CENTRED_ENTRIES // (len(vectors) + terms.sums)
-    for columns in spans(vectors.shape[1], step):
-        moved, centre = centred(vectors[:, columns])
-        weights[:, columns] = coef @ moved + total[:, None] * centre
+    vectors = read_only(np.ascontiguousarray(vectors, float))
+    centre = column_sums(vectors) / max(1, len(vectors))
+    weights = np.zeros((terms.sums, len(centre)))
+    _add_moved_rows(vectors, centre, *map(read_only, terms), weights)
+    if total.any():
+        weights += total[:, None] * centre
     return weights
 
 

@@ -8,8 +8,11 @@ from kerneltrick._core.gram.base import Terms
 from kerneltrick._core.gram.composed import Embedding
 from kerneltrick._core.gram.rounding import CHUNK_ERROR
 from kerneltrick._core.gram.tiles.gram import TiledGram
+from kerneltrick._core.gram.tiles.packed import add_up
+from kerneltrick._core.gram.tiles.schedule import Schedule
 from kerneltrick._core.model.expansions.base import Expansion, rows_at, rows_per_block
 from kerneltrick._core.model.pairs import SumErrors
+from kerneltrick._core.policy import Method
 from kerneltrick._core.runtime.arrays import Array, Data, Matrix
 from kerneltrick._core.runtime.lazy import cached
 from kerneltrick.kernels import Kernel
@@ -21,8 +24,8 @@ class TiledExpansion(Expansion):
         self._gram = TiledGram.quickest(kernel.core, self._embedding.for_tiles(threads), threads)
         # Read-only arrays, as from a memory map, would be compiled for anew.
         self._terms = Terms(*(np.require(array, requirements=["C", "W"]) for array in terms))
-        self._masses: Array | None = None
         count = vectors.shape[0]
+        self._terms_per_vector = len(terms.coef) / max(1, count)
         entries = vectors.size / max(1, count) if sparse.issparse(vectors) else vectors.shape[1]
         self.cycles_per_row = (
             count * self._gram.cost / 2
@@ -45,32 +48,59 @@ class TiledExpansion(Expansion):
     def _coef(self) -> Matrix:
         return self._terms.matrix(self._gram.X.shape[0])
 
+    @cached
+    def _schedule(self) -> Schedule:
+        return self._gram.schedule(self._terms, with_magnitudes=False)
+
     def sums(self, Z: Data, rows: slice | Array) -> Array:
         is_few = Z.shape[0] <= policy.FEW_NEW_ROWS
         Z = self._embedding.embed(rows_at(Z, rows))
+        if (values := self._gram.values_at_few(Z, self._terms_per_vector)) is not None:
+            out = np.zeros((self._terms.sums, len(values)))
+            add_up(values, self._schedule, out)
+            return out
         if self._avoids_panels or (self._wastes_lanes and is_few):
             return self._coef @ self._gram.cross(Z)
         gram, placed = self._gram.with_rows(Z)
-        return gram.evaluate(self._terms, placed, 1)[0]
+        return gram.evaluate(self._schedule, placed)[0]
 
-    def prepare_estimates(self) -> bool:
-        """Whether there can be `estimates`. What they need is made here, not by every thread."""
+    @cached
+    def estimator(self) -> "Estimator | None":
+        """If float32 can be trusted. Ask for it before the threads start, so that one makes it."""
         if self._avoids_panels:
-            return False
-        gram = self._gram.as_float32()
-        if gram is self._gram:
-            return False
-        if self._masses is None:
-            terms, lengths = self._terms, gram.lengths(np.arange(self._gram.X.shape[0]))
-            sizes = abs(terms.coef) * lengths[terms.positions]
-            self._masses = np.bincount(terms.owners(), sizes, terms.sums)
-        return True
+            return None
+        gram = self._gram.as_rounded()
+        if Method.ROUNDED_ROWS in gram.integers:
+            rounded = Estimator(gram, self._embedding, self._terms)
+            if rounded.decides_most_rows():
+                return rounded
+            gram = self._gram.as_float32()
+        return None if gram is self._gram else Estimator(gram, self._embedding, self._terms)
 
-    def estimates(self, Z: Data, rows: slice | Array) -> tuple[Array, SumErrors]:
-        """The sums in float32, and bounds on their errors."""
-        assert self._masses is not None
-        gram, placed = self._gram.as_float32().with_rows(self._embedding.embed(rows_at(Z, rows)))
-        sums, magnitudes = gram.evaluate(self._terms, placed, 1)
+
+class Estimator:
+    """The sums in float32, with bounds on their errors."""
+
+    def __init__(self, gram: TiledGram, embedding: Embedding, terms: Terms) -> None:
+        self._gram, self._embedding = gram, embedding
+        self._schedule = gram.schedule(terms, with_magnitudes=True)
+        sizes = abs(terms.coef) * gram.lengths(np.arange(gram.X.shape[0]))[terms.positions]
+        self._masses = np.bincount(terms.owners(), sizes, terms.sums)
+
+    def sums(self, Z: Data, rows: slice | Array) -> tuple[Array, SumErrors]:
+        return self._at(self._embedding.embed(rows_at(Z, rows)))
+
+    def decides_most_rows(self) -> bool:
+        vectors = self._gram.X
+        step = 1 + vectors.shape[0] // policy.ROUNDED_VOTE_SAMPLE
+        sums, errors = self._at(vectors[np.arange(0, vectors.shape[0], step)])
+        bounds = errors.relative * errors.magnitudes + errors.absolute * errors.masses[:, None]
+        spread = sums.std(axis=1).mean()
+        return bool(bounds.mean() < policy.ROUNDED_VOTE_ERROR * spread)
+
+    def _at(self, Z: Matrix) -> tuple[Array, SumErrors]:
+        gram, placed = self._gram.with_rows(Z)
+        sums, magnitudes = gram.evaluate(self._schedule, placed)
         relative, absolute = gram.error_at(placed.norms)
         with np.errstate(invalid="ignore", over="ignore"):  # A row may be beyond float32.
             absolute = absolute * gram.lengths_at(placed.norms)
