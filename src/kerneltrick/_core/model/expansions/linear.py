@@ -20,9 +20,8 @@ _ZERO_SUM = 1e-6
 
 
 @jit
-def _add_moved_rows(
-    vectors: Array, centre: Array, offsets: Array, positions: Array, coef: Array, weights: Array
-) -> None:
+def _add_moved_rows(vectors: Array, centre: Array, terms: Terms, weights: Array) -> None:
+    offsets, positions, coef = terms
     for s in range(len(weights)):
         w = weights[s]
         for term in range(offsets[s], offsets[s + 1]):
@@ -41,7 +40,7 @@ def _moved_weights(vectors: Matrix, terms: Terms) -> Matrix:
     vectors = read_only(np.ascontiguousarray(vectors, float))
     centre = column_sums(vectors) / max(1, len(vectors))
     weights = np.zeros((terms.sums, len(centre)))
-    _add_moved_rows(vectors, centre, *map(read_only, terms), weights)
+    _add_moved_rows(vectors, centre, Terms(*map(read_only, terms)), weights)
     if total.any():
         weights += total[:, None] * centre
     return weights
