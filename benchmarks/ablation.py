@@ -76,6 +76,14 @@ SHORTCUTS = {
         {"FULL_LIKENESS": 1e-30}, ["all rows support vectors"], is_compiled=True
     ),
     "float32": Shortcut({"LARGEST_FLOAT32_VALUE": 0}, ["40,000 rows"]),
+    "lattices": Shortcut({"FEWEST_GRID_ROWS": inf}, ["pixels"]),
+    "rounded rows": Shortcut({"MOST_ROUNDED_VARIABLES": 0}, ["embeddings"]),
+    "giving up rounded rows": Shortcut(
+        {"ROUNDED_TRIAL_ROWS": inf}, ["2,000 rows of 10,000 features"]
+    ),
+    "building on the last check": Shortcut(
+        {"RECHECKED_SHARE": 0}, ["heavy tails", "regression, many free", "regression, high C"]
+    ),
     "bounding stale rows' drift": Shortcut({"DRIFT_SAVING": inf}, ["100,000 rows of 60 features"]),
     "not checking plain failures": Shortcut(
         {"TOLERABLE_GOAL_SHARE": -1, "TOLERABLE_VIOLATION_SHARE": -1}, ["40,000 rows"]
@@ -101,6 +109,9 @@ SHORTCUTS = {
     "mirroring float64 products": Shortcut({"FEWEST_MIRRORED": inf}, ["no rows interact"]),
     "a problem to each thread": Shortcut({"BALANCE": inf}, ["10 classes of 256 features"]),
     "voting in float32": Shortcut({"FLOAT32_VOTE_ROWS": inf}, ["predicting"]),
+    "voting on rounded rows": Shortcut({"ROUNDED_VOTE_ERROR": 0}, ["predicting embeddings"]),
+    "sums by sign": Shortcut({"SUMS_BY_SIGN": False}, ["predicting, 26 classes"]),
+    "vectors kept in panels": Shortcut({"MOST_PANELS_BYTES": 0}, ["predicting a row"]),
     "predicting by neighbourhoods": Shortcut(
         {"FEWEST_SPATIAL_PREDICTIONS": inf}, ["predicting, a narrow kernel"]
     ),
@@ -110,7 +121,9 @@ SHORTCUTS = {
     "summing very many pairs afterwards": Shortcut(
         {"MOST_TILED_SUMS": inf}, ["predicting, 300 classes"]
     ),
-    "summing a few rows afterwards": Shortcut({"FEW_TERMS": inf}, ["predicting a row, 60 classes"]),
+    "summing a few rows afterwards": Shortcut(
+        {"FEW_TERMS": inf}, ["predicting a document, 60 classes"]
+    ),
     "BLAS for a few long rows": Shortcut({"LONG_ROW": inf}, ["predicting a row of 10,000"]),
     "BLAS for huge rows": Shortcut({"HUGE_ROW": inf}, ["predicting rows of 200,000"]),
 }

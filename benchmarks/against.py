@@ -10,6 +10,7 @@ import sys
 import tarfile
 import tempfile
 import time
+import timeit
 import warnings
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from benchmarks.turns import best_in_turns
 
 ROOT = Path(__file__).parents[1]
 _SECONDS = 6.0
+_BATCHES, _BATCH_CALLS = (1, 10, 100), 10
 
 
 def _use(checkout):
@@ -29,7 +31,7 @@ _loaded = {}
 
 
 def _times(checkout, case, folder, n_jobs):
-    """The seconds of a fit, and of the new model's first prediction."""
+    """The seconds of a fit, of the new model's first prediction, and of later small ones."""
     import kerneltrick
 
     if not Path(kerneltrick.__file__).is_relative_to(checkout):
@@ -43,7 +45,11 @@ def _times(checkout, case, folder, n_jobs):
     model.fit(X, y)
     fitted = time.perf_counter()
     model.predict(X_test)
-    return fitted - start, time.perf_counter() - fitted
+    seconds = [fitted - start, time.perf_counter() - fitted]
+    for rows in _BATCHES:
+        call = functools.partial(model.predict, X_test[:rows])
+        seconds.append(min(timeit.repeat(call, number=1, repeat=_BATCH_CALLS)))
+    return seconds
 
 
 def _export(commit, folder):
@@ -61,8 +67,13 @@ def compare(commit, cases, folder, n_jobs):
         own, other = Path(temporary, "own"), Path(temporary, "other")
         shutil.copytree(ROOT / "src", own / "src", ignore=shutil.ignore_patterns("__pycache__"))
         _export(commit, other)
-        print(f"| case | fit, s | {commit}, s | ratio | predict, s | {commit}, s | ratio |")
-        print("|---|" + "--:|" * 6)
+        batches = " | ".join(f"ratio on {rows}" for rows in _BATCHES)
+        print(
+            f"| case | fit, s | {commit}, s | ratio | predict, s | {commit}, s | ratio |",
+            batches,
+            "|",
+        )
+        print("|---|" + "--:|" * (6 + len(_BATCHES)))
         with spawn.Pool(1, _use, [own]) as ours, spawn.Pool(1, _use, [other]) as theirs:
             for case in cases:
                 runs = [
@@ -71,7 +82,9 @@ def compare(commit, cases, folder, n_jobs):
                 ]
                 pairs = list(zip(*best_in_turns(runs, _SECONDS), strict=True))
                 ratios.append([old / new for new, old in pairs])
-                cells = [f"{new:.4f} | {old:.4f} | {old / new:.2f}" for new, old in pairs]
+                cells = [f"{new:.4f} | {old:.4f} | {old / new:.2f}" for new, old in pairs[:2]]
+                cells += [f"{ratio:.2f}" for ratio in ratios[-1][2:]]
                 print(f"| {case.name} | {' | '.join(cells)} |", flush=True)
-    fit, predict = map(statistics.geometric_mean, zip(*ratios, strict=True))
+    fit, predict, *small = map(statistics.geometric_mean, zip(*ratios, strict=True))
     print(f"\nGeometric means: fit {fit:.3f}×, predict {predict:.3f}× as fast as {commit}.")
+    print(*(f"On {rows} rows: {mean:.2f}×." for rows, mean in zip(_BATCHES, small, strict=True)))

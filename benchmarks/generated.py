@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 from sklearn import datasets
-from sklearn.preprocessing import scale
+from sklearn.preprocessing import normalize, scale
 
 _PREDICTED_ROWS = 4000
 
@@ -43,6 +43,15 @@ def _word_counts():
     return X, labels[:, 0]
 
 
+def embeddings(n, k, d=768):
+    """Unit rows near a subspace of few dimensions, in which the classes overlap."""
+    rng, latent = np.random.default_rng(0), 64
+    y = rng.integers(k, size=n)
+    points = rng.normal(size=(n, latent)) + 0.35 * rng.normal(size=(k, latent))[y]
+    X = points * np.arange(1, latent + 1) ** -0.3 @ rng.normal(size=(latent, d))
+    return normalize(X + 1.5 * rng.normal(size=(n, d))), y
+
+
 def _swiss_roll():
     X, position = datasets.make_swiss_roll(3000, noise=1, random_state=0)
     return scale(X), np.sin(position)
@@ -72,6 +81,8 @@ _CASES = [
     ),
     GeneratedCase("30 classes of 400", partial(_one_cluster_each, 12_000, 40, 30)),
     GeneratedCase("two features", partial(_moons, 30_000), {"C": 10}),
+    GeneratedCase("embeddings", partial(embeddings, 10_000, 2)),
+    GeneratedCase("embeddings, 10 classes", partial(embeddings, 12_000, 10)),
     # From here on, 2,000 to 6,000 rows.
     GeneratedCase("100 classes of 50", partial(_one_cluster_each, 5000, k=100)),
     GeneratedCase("4 classes of 1,200", partial(classes, 4800, 36, 4), {"C": 10}),

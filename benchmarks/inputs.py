@@ -33,6 +33,24 @@ def flags(rows, features, density):
     return X, score + score.std() / 2 * rng.normal(size=rows) > np.median(score)
 
 
+def strokes(rows, features, density):
+    """Pixels ÷ 255, with ink in runs of eight."""
+    rng = np.random.default_rng(0)
+    is_inked = (rng.random((rows, features // 8)) < density).repeat(8, axis=1)
+    X = rng.integers(256, size=is_inked.shape) * is_inked / 255
+    score = X @ rng.normal(size=features)
+    return X, score > np.median(score)
+
+
+def heavy_tails(rows, features):
+    X, y = generated.embeddings(rows, 2, features)
+    return X * np.random.default_rng(1).lognormal(0, 0.5, (rows, 1)), y
+
+
+def many_topics(rows, count):
+    return documents(rows, 2**14)[0], np.arange(rows) % count
+
+
 def checkerboard(rows, features=2, squares=8):
     X = np.random.default_rng(0).uniform(size=(rows, features))
     return X, (X * squares).astype(int).sum(axis=1) % 2
@@ -86,13 +104,19 @@ INPUTS = {
     "documents": Input(partial(documents, 20_000, 2**16, words=300), params={"C": 10}),
     "short documents": Input(partial(documents, 5000, 2**14, words=8), params={"C": 10}),
     "flags": Input(partial(flags, 20_000, 200, 0.15)),
+    "pixels": Input(partial(strokes, 5000, 400, 0.25), params={"C": 10}),
+    "embeddings": Input(partial(generated.embeddings, 8000, 2)),
+    "heavy tails": Input(partial(heavy_tails, 5000, 500), params={"C": 10}),
     "a callable, 10 classes": classes(1500, 20, 10, kernel=product),
     "a search of 400 features": classes(1500, 400, estimator="SVCCV", Cs=4, gammas=2),
     "predicting": classes(10_000, 50, predicted=10_000),
     "predicting, a narrow kernel": classes(20_000, 3, predicted=20_000, gamma=100),
+    "predicting, 26 classes": classes(8000, 16, 26, predicted=4000),
+    "predicting embeddings": Input(partial(generated.embeddings, 5000, 4), predicted=2000),
+    "predicting a row": classes(20_000, 20, gap=0.5, predicted=1),
     "predicting, linear": classes(5000, 50, predicted=5000, kernel="linear"),
     "predicting, 300 classes": classes(3000, 10, 300, predicted=200),
-    "predicting a row, 60 classes": classes(3000, 10, 60, predicted=1),
+    "predicting a document, 60 classes": Input(partial(many_topics, 3000, 60), predicted=1),
     "predicting a row of 10,000": classes(400, 10_000, predicted=1),
     "predicting rows of 200,000": classes(100, 200_000, predicted=20),
 }

@@ -8,7 +8,7 @@ EVERY_GRID = {
     "FEWEST_GRID_ENTRIES": 1,
     "FEWEST_ROUNDED_FEATURES": 1,
     "GRID_GAIN": 0,
-    "CROWDED_SHARE": 2,
+    "ROUNDED_TRIAL_ROWS": 10**9,
     "tries_rounded_rows": lambda **facts: True,
 }
 

@@ -355,14 +355,14 @@ def suits_float32(largest_value: float) -> bool:
 
 SPARSE_DENSITY = 0.33
 """Below this share of non-zeros, the sparse tile beats the dense one."""
-SHORT_ROW = 32
-"""Dense rows of up to so many features may get a lower tile, which starts and ends sooner."""
 DENSITY_SAMPLE = 2**21
 """The entries of a large array from which its density is judged."""
 WIDE_SPARSE_COLUMNS = 2**16
 """A sparse matrix with more columns than this, and than entries, drops its empty ones."""
 COUNTS_IN_BYTES = True
 """Whether inner products of sparse zeros and ones are counted in bytes, where they fit."""
+SUMS_BY_SIGN = True
+"""Whether a positive kernel's terms are summed by sign, which gives their magnitude for free."""
 DENSE_ENTRY_COST, BINARY_ENTRY_COST, WIDE_SPARSE_ENTRY_COST, FORMULA_COST = 0.5, 0.2, 1, 8
 """Cycles per vector register of values: for each entry of a row, and for the kernel's formula."""
 WRITING_COST, MIRRORED_WRITING_COST, TERM_COST, PACKING_SOURCES = 0.5, 1, 0.25, 16
@@ -436,8 +436,11 @@ FEWEST_ROUNDED_FEATURES = 128
 MOST_ROUNDED_VARIABLES = 20_000
 """The bound on a rounded sum's error grows with its terms. With many support vectors, it leaves so
 many rows in doubt that their float64 check costs more than rounding has saved."""
-ROUNDED_TRIAL_ROWS, CROWDED_SHARE = 300, 0.85
-"""So rounding is given up if, after so many kernel rows, this share of variables still moves."""
+ROUNDED_TRIAL_ROWS, CROWDED_SHARE, ROUNDED_DOUBT = 300, 0.98, 1.5
+"""So after this many kernel rows, rounding is given up if this share of the variables still moves,
+or if that many terms would bound the error only to this multiple of the gradient's scale."""
+ERROR_SAMPLE = 32
+"""The rows at which that bound is judged."""
 ROUNDED_COST_SHARE = 0.25
 """The least that a value of rounded rows costs, against float64."""
 GRID_GAIN = 1.2
@@ -460,9 +463,10 @@ def tries_rounded_rows(*, variables: int, rows: int, cost: float) -> bool:
     return method is Method.CACHED_ROWS and variables <= MOST_ROUNDED_VARIABLES
 
 
-def gives_up_rounded_rows(*, variables: int, moving: int, cached_rows: int) -> bool:
-    """`moving` counts the support vectors so far, and the violators."""
-    return cached_rows >= ROUNDED_TRIAL_ROWS and moving > CROWDED_SHARE * variables
+def gives_up_rounded_rows(*, variables: int, violators: int, terms: int, error: float) -> bool:
+    """`error` is a typical bound for the `terms` so far, over the gradient's scale."""
+    moving = terms + violators
+    return moving > CROWDED_SHARE * variables or error * moving > ROUNDED_DOUBT * terms
 
 
 # Neighbourhoods, for a kernel that fades with distance

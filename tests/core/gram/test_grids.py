@@ -209,6 +209,26 @@ def test_rounding_is_given_up_where_most_rows_become_support_vectors(monkeypatch
     assert_exact(model, X, y)
 
 
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("threshold", [0, np.inf])
+def test_votes_on_rounded_rows_are_those_of_float64(forced, monkeypatch, threshold, classes):
+    monkeypatch.setattr(policy, "ROUNDED_VOTE_ERROR", threshold)
+    X, y = blobs(600, 300, classes, 0.2)
+    model = SVC(decision_function_shape="ovo").fit(X, y)
+    # Rows ever closer to a boundary, found by bisecting between two classes.
+    low, high, near = X[y == 0][:40], X[y == 1][:40], []
+    for _ in range(20):
+        middle = (low + high) / 2
+        decisions = model.decision_function(middle).reshape(40, -1)[:, :1]
+        is_low = decisions > 0 if classes > 2 else decisions < 0
+        low, high = np.where(is_low, middle, low), np.where(is_low, high, middle)
+        near.append(middle)
+    Z = np.vstack([*near, 1e30 * X[:1], 0 * X[:1]])
+    decisions = model.decision_function(Z).reshape(len(Z), -1) * (-1 if classes == 2 else 1)
+    winners = np.where(decisions > 0, *np.triu_indices(classes, 1))
+    assert_array_equal(model.predict(Z), [np.bincount(row).argmax() for row in winners])
+
+
 def test_an_instruction_that_gives_wrong_sums_is_not_used(forced, monkeypatch):
     assert integer_dot.works(8)
     monkeypatch.setattr(integer_dot, "integer_dot", lambda total, x, z: total)

@@ -152,6 +152,11 @@ class Gradient:
         error = bound.of_sum(magnitude, mass, self.lengths[points], summing)
         return total + lost, error + FLOAT64_UNIT * abs(total), magnitude
 
+    def typical_error(self, coef: Array) -> float:
+        """The median bound on Kβ from the working matrix, at a few points."""
+        points = np.arange(0, len(coef), 1 + len(coef) // policy.ERROR_SAMPLE)
+        return float(np.median(self._product(self.working, coef, points)[1]))
+
     def follow(self, points: Array, sums: Array, mass: float, terms: int) -> None:
         """Take over the values at some points, to which so many `terms` have been added."""
         values, magnitude = sums

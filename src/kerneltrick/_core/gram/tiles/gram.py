@@ -224,7 +224,8 @@ class TiledGram(TiledRows, CrossGram, PartialGram):
     @cached
     def _totals(self) -> int:
         """How sums and their magnitudes are best added up."""
-        return BY_SIGN if self._formula.function in POSITIVE_FUNCTIONS else SUM_AND_MAGNITUDE
+        is_positive = self._formula.function in POSITIVE_FUNCTIONS
+        return BY_SIGN if is_positive and policy.SUMS_BY_SIGN else SUM_AND_MAGNITUDE
 
     def add_product(
         self, sources: Array, coef: Array, targets: Array, out: Array, threads: int

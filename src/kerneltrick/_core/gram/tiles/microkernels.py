@@ -40,8 +40,6 @@ MOST_PANEL_ROWS = 64
 """On any processor and in either precision, a panel's width divides this."""
 # Six sources by this many registers of targets use three quarters of the register file.
 _TILE_ROWS = 6
-_SHORT_TILE_ROWS = 4 if REGISTERS == 16 else _TILE_ROWS
-"""With few registers, six rows' addresses would have to be reloaded for every short sum."""
 _TILE_REGISTERS = REGISTERS // 8
 _STREAM_REGISTERS = 4
 
@@ -178,8 +176,6 @@ def set_flag(panel: Traced, at: Traced) -> None:
 
 
 class RowFormat(enum.Enum):
-    SHORT = enum.auto()
-    """Dense rows of so few features that a tile's first and last steps count."""
     DENSE = enum.auto()
     WIDE = enum.auto()
     """Dense rows of so many features that each sum is taken in blocks, to keep its error small."""
@@ -242,11 +238,9 @@ def metric_loop(kind: TileKind) -> int:
         *rows, sources, count, panel = arguments
         finish = _finisher(kind, norms, panel_norms)
         full = PANEL_BYTES // tile.itemsize
-        is_short = kind.row_format is RowFormat.SHORT and not kind.packing
         for known in cases(width, sorted({tile.lanes, full // 2, full})):
-            tile_rows = _SHORT_TILE_ROWS if is_short and known > tile.lanes else _TILE_ROWS
             kind.fill(
-                tile, known, *rows, sources.__getitem__, count, panel, finish, tile_rows=tile_rows
+                tile, known, *rows, sources.__getitem__, count, panel, finish, tile_rows=_TILE_ROWS
             )
 
     dtype = kind.dtype

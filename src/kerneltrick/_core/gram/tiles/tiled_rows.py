@@ -107,7 +107,7 @@ class TiledRows(FormulaGram):
         elif is_summed_in_blocks(X.shape[1]):
             row_format = RowFormat.WIDE
         else:
-            row_format = RowFormat.SHORT if X.shape[1] <= policy.SHORT_ROW else RowFormat.DENSE
+            row_format = RowFormat.DENSE
         self._kind = TileKind(dtype, row_format, method, grid.packing if grid else None)
         is_product = method in (DistanceForm.EXPANSION, INNER_PRODUCT)
         self.has_long_rows = is_product and not self._is_sparse and X.shape[1] >= policy.LONG_ROW

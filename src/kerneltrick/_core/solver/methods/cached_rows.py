@@ -50,6 +50,7 @@ class CachedRowsDescent(Descent):
         if not isinstance(cache, CachedGram):
             cache = CachedGram(cache, gradient.rows, state.settings.cache_bytes)
         self._cache = gradient.working = cache
+        self._is_on_trial = Method.ROUNDED_ROWS in cache.integers
 
     def begin(self) -> Ending:
         self.state.gradient.update(self.state.coef())
@@ -63,6 +64,15 @@ class CachedRowsDescent(Descent):
         gradient.mark_stale(np.arange(len(start)), start)
         gradient.update(state.coef())
         return ending
+
+    def _gives_up_rounded_rows(self, n_violators: int) -> bool:
+        state, coef = self.state, self.state.coef()
+        return policy.gives_up_rounded_rows(
+            variables=len(coef),
+            violators=n_violators,
+            terms=int(np.count_nonzero(coef)),
+            error=state.gradient.typical_error(coef) / state.gradient_scale,
+        )
 
     def _run_rounds(self, values: Array) -> Ending:
         """Move β, and `values` = Kβ with it."""
@@ -80,12 +90,10 @@ class CachedRowsDescent(Descent):
             ending, goal = state.judge(violation)
             if ending:
                 return ending
-            if Method.ROUNDED_ROWS in cache.integers and policy.gives_up_rounded_rows(
-                variables=len(values),
-                moving=selection.n_violators + int(np.count_nonzero(variables.beta)),
-                cached_rows=cache.filled,
-            ):
-                return Ending.NEEDS_FLOAT32
+            if self._is_on_trial and cache.filled >= policy.ROUNDED_TRIAL_ROWS:
+                self._is_on_trial = False
+                if self._gives_up_rounded_rows(selection.n_violators):
+                    return Ending.NEEDS_FLOAT32
 
             missing = chosen[cache.slot_of[chosen] < 0]
             rows = cache.filled + len(missing) + policy.SPARE_CACHED_ROWS
