@@ -51,7 +51,7 @@ SHORTCUTS = {
     "one round": Shortcut({"ONE_ROUND_CYCLES": 0}, ["8 classes of 60 features"]),
     "checking one round at every row": Shortcut({"ONE_ROUND_COST": 0}, ["10 classes"]),
     "starting afresh after it": Shortcut({"FRUITLESS_VIOLATION": inf}, ["high C, 2,500 rows"]),
-    "lazy rows": Shortcut({"FEWEST_LAZY_ROWS": inf}, ["flags"]),
+    "lazy rows": Shortcut({"LAZY_VALUE_BYTES": 0}, ["flags"]),
     "stages": Shortcut({"FIRST_STAGE": _MANY}, ["40,000 rows"]),
     "skipping settled stages": Shortcut({"SETTLED_STAGE_STEPS": -1}, ["300,000 separable rows"]),
     "shrinking": Shortcut({"SHRINKING_RESERVE": _MANY}, ["40,000 rows"]),

@@ -22,10 +22,9 @@ def _entry_points():
     from kerneltrick._core.gram.linear import LinearGram
     from kerneltrick._core.gram.precomputed import PrecomputedGram
     from kerneltrick._core.gram.tiles.gram import TiledGram
-    from kerneltrick._core.solver import batch
+    from kerneltrick._core.solver import batch, state
     from kerneltrick._core.solver.gradient import Gradient
-    from kerneltrick._core.solver.methods import active, cached_rows, one_round, working_sets
-    from kerneltrick._core.solver.state import Descent
+    from kerneltrick._core.solver.methods import active, cached_rows
     from kerneltrick._core.training import trainer
     from kerneltrick.svm import _base
 
@@ -41,13 +40,12 @@ def _entry_points():
         ],
         "select": [(active, "select"), (cached_rows, "select")],
         "SMO": [
-            (working_sets, "improve"),
-            (one_round, "improve"),
+            (state, "improve"),
             (cached_rows, "_run_smo"),
             (batch, "solve_whole"),
         ],
         "blocks": [
-            (Descent, "_block"),
+            (state.Descent, "_block"),
             (CachedGram, "append"),
             (trainer, "stored_if_it_pays"),
             *((kind, "squares") for kind in (TiledGram, LinearGram, PrecomputedGram)),

@@ -36,10 +36,10 @@ def test_a_fit_goes_on_from_where_it_stopped(estimator, path):
 HANGS_MIDWAY = """
 import itertools, sys, time
 from kerneltrick import SVC
-from kerneltrick._core.solver.methods import working_sets as shrinking
+from kerneltrick._core.solver import state
 from tests.support.problems import blobs
-rounds, improve = itertools.count(), shrinking.improve
-shrinking.improve = lambda *a: time.sleep(1000) if next(rounds) == 12 else improve(*a)
+rounds, improve = itertools.count(), state.improve
+state.improve = lambda *a: time.sleep(1000) if next(rounds) == 12 else improve(*a)
 SVC(checkpoint=sys.argv[1]).fit(*blobs(20_000, 4, sep=0.7))
 """
 

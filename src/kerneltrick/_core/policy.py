@@ -96,14 +96,16 @@ def choose_method(
     is_in_spatial_order: bool = False,
     is_in_float32: bool = False,
     has_lazy_rows: bool = False,
+    starts_from_zero: bool = True,
 ) -> Method:
     """How to descend on a problem with so many variables on so many rows.
 
     `WORKING_SETS | CACHED_ROWS` means the first, until `turns_to_cached_rows` says otherwise.
     """
     is_light = is_in_float32 and cost <= ONE_ROUND_COST and not is_remote
+    # A start with many support vectors needs most rows, and makes a full check dear.
     is_small = suits_one_round(variables, cost) or (
-        has_lazy_rows and variables <= MOST_LAZY_VARIABLES
+        has_lazy_rows and starts_from_zero and variables <= MOST_LAZY_VARIABLES
     )
     if is_light and is_small:
         return Method.ONE_ROUND
@@ -119,7 +121,7 @@ def choose_method(
 
 
 def is_fruitless(*, rows: int, violation_share: float) -> bool:
-    return violation_share > FRUITLESS_VIOLATION and rows >= 2 * FIRST_STAGE
+    return violation_share > FRUITLESS_VIOLATION and pace(is_on_device=False).has_stages(rows)
 
 
 def turns_to_cached_rows(
@@ -200,18 +202,17 @@ WINDOWED_FREE, WINDOW, WINDOW_VIOLATORS = MOST_KEPT, 768, 256
 many, and a few new ones."""
 FEWEST_REMOTE_VARIABLES = 4096
 """Fewer are often all in one working set, so their gradients need not be on a cluster."""
-FEWEST_LAZY_ROWS = 400
-"""A smaller working set's block is computed whole, since that takes fewer calls."""
 LAZY_VALUE_BYTES = 192
 """A row that is computed alone reads each target's entries afresh. With more bytes of those for
 each value, whole tiles win, even if half their rows are never used."""
-LAZY_PANEL_SHARE = 0.5
-"""Sparse targets are packed with all their columns, which may take this share of a block's size."""
+LAZY_PANEL_SHARE, SMALL_LAZY_PANELS = 0.5, 2**16
+"""Sparse targets are packed with all their columns, which may take this share of a block's entries,
+or so many in any case."""
 
 
-def computes_rows_lazily(*, rows: int, value_bytes: float, panel_share: float) -> bool:
-    is_light = value_bytes <= LAZY_VALUE_BYTES and panel_share <= LAZY_PANEL_SHARE
-    return is_light and rows >= FEWEST_LAZY_ROWS
+def computes_rows_lazily(*, value_bytes: float, panel_entries: int, block_entries: int) -> bool:
+    room = max(LAZY_PANEL_SHARE * block_entries, SMALL_LAZY_PANELS)
+    return value_bytes <= LAZY_VALUE_BYTES and panel_entries <= room
 
 
 # Shrinking and stages
@@ -245,6 +246,9 @@ class Pace(NamedTuple):
     first_stage: int
     shrinking_share: float
     fewest_remote_variables: int
+
+    def has_stages(self, rows: int) -> bool:
+        return rows >= 2 * self.first_stage
 
 
 def pace(*, is_on_device: bool) -> Pace:

@@ -240,7 +240,7 @@ SHOW_INSTRUCTIONS = """
 from kerneltrick._core.gram.base import FLOAT32
 from kerneltrick._core.gram.tiles import microkernels as tiles
 from kerneltrick._core.runtime import integer_dot, simd
-tiles.native = simd.assembly
+tiles.native = lambda trace, arguments, is_kept: simd.assembly(trace, arguments)
 for bits in integer_dot.DOT_COSTS:
     method, packing = tiles.DistanceForm.EXPANSION, tiles.Packing(bits, 128)
     print(tiles.metric_loop(tiles.TileKind(FLOAT32, tiles.RowFormat.DENSE, method, packing)))

@@ -174,6 +174,30 @@ def test_a_damaged_cache_is_compiled_again(suffix, tmp_path):
     assert python(DESCRIBE, NUMBA_CACHE_DIR=str(tmp_path)).stdout == "[0.5 0.5] 1\n"
 
 
+ADD = """
+import ctypes, numpy
+from kerneltrick._core.runtime import simd
+builds, build = [], simd._compiled
+simd._compiled = lambda *source: builds.append(source) or build(*source)
+def add(x):
+    x[0] = x[0] + {}
+x = numpy.ones(1)
+ctypes.CFUNCTYPE(None, ctypes.c_void_p)(simd.native(add, [float], is_kept=True))(x.ctypes.data)
+print(x[0], len(builds))
+"""
+
+
+def test_generated_loops_are_kept_by_their_code(tmp_path):
+    def run(addend, **target):
+        return python(ADD.format(addend), NUMBA_CACHE_DIR=str(tmp_path), **target).stdout.split()
+
+    assert [run(1), run(1), run(2)] == [["2.0", "1"], ["2.0", "0"], ["3.0", "1"]]
+    for file in tmp_path.rglob("*.nbc"):
+        file.write_bytes(file.read_bytes()[:-40])
+    assert [run(1), run(1)] == [["2.0", "1"], ["2.0", "0"]]
+    assert run(1, NUMBA_CPU_NAME="generic") == ["2.0", "1"]
+
+
 def test_an_edit_to_a_file_without_compiled_code_is_noticed(tmp_path):
     package = tmp_path / "kerneltrick"
     ignored = shutil.ignore_patterns("__pycache__")

@@ -1,6 +1,5 @@
 """Computing a block's rows on demand, and reading a move from them, change no bit of a fit."""
 
-import math
 
 import numpy as np
 import pytest
@@ -68,7 +67,7 @@ def test_fits_stay_the_same(model, data, monkeypatch):
         results.append((model.dual_coef_.copy(), model.solve_report_))
     assert_exact(model, *data)
 
-    monkeypatch.setattr(policy, "FEWEST_LAZY_ROWS", math.inf)
+    monkeypatch.setattr(policy, "LAZY_VALUE_BYTES", 0)
     model.fit(*data)
     assert "lazy_rows" not in model.solve_report_.methods
     for coef, report in results:

@@ -80,16 +80,16 @@ class HostBuilder(GramBuilder):
 
     def linear(self, may_centre: bool) -> Gram:
         if not may_centre:
-            return LinearGram(self.features(), self.threads)
+            return LinearGram(self._tiled(Linear(), self.features()))
         X, centre = centred(self.features(), overwrites=True)
-        gram = LinearGram(X, self.threads)
+        gram = LinearGram(self._tiled(Linear(), X))
         gram.centring_shift = projections(X, centre, self.threads)
         return gram
 
     def formula(self, kernel: Kernel) -> Gram:
         return self._tiled(kernel, self.features())
 
-    def _tiled(self, kernel: Kernel, X: Matrix) -> Gram:
+    def _tiled(self, kernel: Kernel, X: Matrix) -> TiledGram:
         if self.reference is None:
             return TiledGram.quickest(kernel, X, self.threads)
         # The other parts' rows may not lie on the lattice of these.
@@ -101,7 +101,7 @@ class HostBuilder(GramBuilder):
         # A single leaf needs no combining, once it has its view of the rows.
         X = Embedding(kernel, self.rows()).for_tiles(self.threads)
         if is_linear(kernel.core):
-            return LinearGram(X, self.threads)
+            return LinearGram(self._tiled(Linear(), X))
         return self._tiled(kernel.core, X)
 
 

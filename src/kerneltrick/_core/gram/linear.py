@@ -13,7 +13,6 @@ from kerneltrick._core.runtime.arrays import Array, Matrix
 from kerneltrick._core.runtime.jit import jit
 from kerneltrick._core.runtime.threads import for_ranges
 from kerneltrick._core.runtime.vectors import add_scaled, dot
-from kerneltrick.kernels import Linear
 
 _FAR = 0.9
 """A column is far from zero if its mean makes up this share of its mean square."""
@@ -95,11 +94,13 @@ class LinearGram(PartialGram):
 
     is_positive_semidefinite = has_cheap_products = True
 
-    def __init__(self, X: Matrix, threads: int) -> None:
-        self._tiled = TiledGram.quickest(Linear(), X, threads)
-        self._rows = rows_of(X)
-        self._lengths = self._tiled.lengths(np.arange(X.shape[0]))
+    def __init__(self, tiled: TiledGram) -> None:
+        """`tiled` is the same matrix, in float64. It gives the blocks."""
+        self._tiled, self._rows = tiled, rows_of(tiled.X)
+        self._lengths = tiled.lengths(np.arange(tiled.X.shape[0]))
         self._error = projection_error(most_entries(self._rows))
+        if tiled.integers:
+            self._error = self._error.or_worse(tiled.rounding_error())
         self.cost, self.integers = self._tiled.cost, self._tiled.integers
 
     def largest_value(self) -> float:

@@ -74,6 +74,21 @@ class _PackageCache(FunctionCache):
             super().save_overload(sig, data)
 
 
+def kept_library(codegen: Any, name: str, build: Callable[[], Any]) -> Any:
+    """The machine code that `build` gives, through the disk cache. `name` identifies its source."""
+    try:
+        file = IndexDataCacheFile(_PackageCache(kept_library).cache_path, name, name)
+    except RuntimeError:  # No folder is writable.
+        return build()
+    with contextlib.suppress(Exception):  # As above, a file may be missing or damaged.
+        return codegen.unserialize_library(file.load(name))
+    library = build()
+    with contextlib.suppress(Exception):
+        file.flush()
+        file.save(name, library.serialize_using_object_code())
+    return library
+
+
 def _hold_compiler() -> None:
     global_compiler_lock.acquire()
     ffi.lib._lock.__enter__()

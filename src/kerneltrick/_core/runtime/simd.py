@@ -11,13 +11,13 @@ own, which jitted code reaches through `call`: that is how one cached driver ser
 from __future__ import annotations
 
 import functools
+import hashlib
 import inspect
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
@@ -25,6 +25,8 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
+
+from kerneltrick._core.runtime.jit import kept_library
 
 _CODEGEN = cpu_target.target_context.codegen()
 _TRIPLE, CPU_NAME, _SWITCHES = _CODEGEN.magic_tuple()
@@ -391,39 +393,48 @@ def _emit_call(context: Any, builder: ir.IRBuilder, arguments: list[ir.Value]) -
 call = _intrinsic(_emit_call, types.void)
 """`call(address, *arguments)` runs a `native` function from jitted code."""
 
-_serial = itertools.count()
-_libraries: list[Any] = []  # Machine code lives as long as its library.
+_UNNAMED, _NAME_DIGITS = "kerneltrick_traced", 24
+_libraries: dict[str, Any] = {}  # Machine code lives as long as its library.
 
 
-def _library_of(trace: Callable[..., None], arguments: Sequence[Any]) -> Any:
-    """With one function, which has the library's name."""
-    name = f"kerneltrick_{next(_serial)}"
-    library = _CODEGEN.create_library(name)
-    module = library.create_ir_module(name)
+def _traced(trace: Callable[..., None], arguments: Sequence[Any]) -> tuple[str, str]:
+    """A name that is particular to the function and the target, and its IR under that name."""
+    module = _CODEGEN.create_library(_UNNAMED).create_ir_module(_UNNAMED)
     kinds = [_INDEX if kind is int else _scalar_type(kind).as_pointer() for kind in arguments]
-    function = ir.Function(module, ir.FunctionType(ir.VoidType(), kinds), name)
+    function = ir.Function(module, ir.FunctionType(ir.VoidType(), kinds), _UNNAMED)
     builder = ir.IRBuilder(function.append_basic_block())
     trace(*map(functools.partial(_wrapped, builder), function.args))
     builder.ret_void()
-    library.add_ir_module(module)
-    _libraries.append(library)
+    source = str(module)
+    digest = hashlib.sha256(f"{_CODEGEN.magic_tuple()}{source}".encode()).hexdigest()
+    name = f"kerneltrick_{digest[:_NAME_DIGITS]}"
+    return name, source.replace(_UNNAMED, name)
+
+
+def _compiled(name: str, source: str) -> Any:
+    library = _CODEGEN.create_library(name)
+    library.enable_object_caching()
+    library.add_llvm_module(binding.parse_assembly(source))
+    library.finalize()
     return library
 
 
 @global_compiler_lock
-def native(trace: Callable[..., None], arguments: Sequence[Any]) -> int:
+def native(trace: Callable[..., None], arguments: Sequence[Any], is_kept: bool = False) -> int:
     """Compile a traced function and return its address.
 
-    Each of `arguments` is `int`, or the dtype of an array. This takes milliseconds, as Numba's
-    type inference has no part in it.
+    Each of `arguments` is `int`, or the dtype of an array. Numba's type inference has no part in
+    this, so it takes at most a few tenths of a second. One that `is_kept` on disk saves even those.
     """
-    library = _library_of(trace, arguments)
-    return int(library.get_pointer_to_function(library.name))
+    name, source = _traced(trace, arguments)
+    if name not in _libraries:
+        build = functools.partial(_compiled, name, source)
+        _libraries[name] = kept_library(_CODEGEN, name, build) if is_kept else build()
+    return int(_libraries[name].get_pointer_to_function(name))
 
 
 @global_compiler_lock
 def assembly(trace: Callable[..., None], arguments: Sequence[Any]) -> str:
     """The instructions that `native` would give."""
-    library = _library_of(trace, arguments)
-    library.finalize()
-    return str(library.get_asm_str())
+    name, source = _traced(trace, arguments)
+    return str(_libraries.setdefault(name, _compiled(name, source)).get_asm_str())

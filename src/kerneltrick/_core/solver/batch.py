@@ -162,9 +162,8 @@ class _Batch:
             has_cheap_products=working.has_cheap_products,
             is_remote=working.is_remote,
             is_in_spatial_order=order is not None,
-            # A start with many support vectors needs most rows, and makes a full check dear.
-            has_lazy_rows=working.has_lazy_rows(len(point))
-            and not self.solutions[0].beta[place].any(),
+            has_lazy_rows=working.has_lazy_rows(len(point)),
+            starts_from_zero=not self.solutions[0].beta[place].any(),
             is_in_float32=working.dtype == FLOAT32,
         )
         if method is Method.WORKING_SETS:

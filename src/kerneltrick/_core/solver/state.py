@@ -4,15 +4,17 @@ import enum
 import math
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
 from kerneltrick._core import policy
 from kerneltrick._core.gram.base import padded
-from kerneltrick._core.gram.tiles.lazy_block import LazyBlock
+from kerneltrick._core.gram.tiles.lazy_block import LazyBlock, written_ahead
 from kerneltrick._core.policy import Method
 from kerneltrick._core.runtime.arrays import Array
 from kerneltrick._core.solver.gradient import Gradient
+from kerneltrick._core.solver.methods.block import NewtonPlan, improve
 from kerneltrick._core.solver.methods.planner import RoundPlanner
 from kerneltrick._core.solver.optimality import NOISE, target
 from kerneltrick._core.solver.problem import Settings, Status, Tolerance, Variables
@@ -154,6 +156,36 @@ class Descent(ABC):
         else:
             self.state.methods |= Method.LAZY_ROWS
         return K, lazy
+
+    def _optimise_block(
+        self,
+        chosen: Array,
+        variables: Variables,
+        point: Array,
+        values: Array,
+        *,
+        tol: float,
+        limit: int,
+        likely_order: Callable[[], Array],
+        newton: NewtonPlan | None = None,
+    ) -> tuple[Array, int]:
+        """`block.improve`, on the `chosen` variables' block. Return that, and the steps taken.
+
+        Other threads compute a lazy block's rows in the `likely_order` of their use.
+        """
+        state, before = self.state, variables.beta[chosen]
+        K, lazy = self._block(variables.rows[chosen])
+        with written_ahead(lazy, likely_order, helpers=state.gradient.threads - 1):
+            steps, methods = improve(
+                K.ravel(), chosen, variables, point, values, tol, limit, newton, lazy
+            )
+        state.steps += steps
+        state.methods |= Method(methods)
+        rows_used = len(chosen)
+        if lazy is not None and not methods & Method.NEWTON:
+            rows_used = int(np.count_nonzero(variables.beta[chosen] != before))
+        state.gradient.kernel_values += rows_used * len(chosen)
+        return K, steps
 
     @abstractmethod
     def begin(self) -> Ending:

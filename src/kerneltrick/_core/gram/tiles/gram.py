@@ -7,26 +7,12 @@ import math
 import numpy as np
 
 from kerneltrick._core import policy
-from kerneltrick._core.gram.base import (
-    FLOAT64,
-    CrossGram,
-    Gram,
-    PartialGram,
-    Terms,
-    padded,
-)
+from kerneltrick._core.gram.base import FLOAT64, CrossGram, Gram, PartialGram, Terms, padded
 from kerneltrick._core.gram.cache import CachedGram
-from kerneltrick._core.gram.rows import (
-    norms_of,
-    rows_of,
-)
+from kerneltrick._core.gram.rows import norms_of, rows_of
 from kerneltrick._core.gram.tiles import drivers, lazy_block, packed
 from kerneltrick._core.gram.tiles.lazy_block import LazyBlock
-from kerneltrick._core.gram.tiles.microkernels import (
-    MOST_PANEL_ROWS,
-    DistanceForm,
-    RowFormat,
-)
+from kerneltrick._core.gram.tiles.microkernels import MOST_PANEL_ROWS, DistanceForm, RowFormat
 from kerneltrick._core.gram.tiles.neighbourhoods import (
     EVERYWHERE,
     Cells,
@@ -104,9 +90,10 @@ class TiledGram(TiledRows, CrossGram, PartialGram):
     def has_lazy_rows(self, count: int) -> bool:
         if self._recomputes or self._kind.row_format is RowFormat.WIDE:
             return False
-        share = math.prod(self._panels_shape(count)) / (count * padded(count))
         return policy.computes_rows_lazily(
-            rows=count, value_bytes=self._value_bytes, panel_share=share
+            value_bytes=self.value_bytes,
+            panel_entries=math.prod(self._panels_shape(count)),
+            block_entries=count * padded(count),
         )
 
     def lazy_square(self, rows: Array, out: Array) -> LazyBlock | None:
@@ -137,16 +124,13 @@ class TiledGram(TiledRows, CrossGram, PartialGram):
         self._own_blocks(rows, places, rows, segments, out, direct=True, transposed=mirrors)
         return out
 
-    def values_at_few(self, Z: Matrix, terms_per_vector: float = 1) -> Array | None:
-        """A padded row of values for each of Z's, if those are few and ours are kept in panels."""
-        most = policy.most_packed_rows(
-            value_bytes=self._value_bytes, terms_per_vector=terms_per_vector
-        )
-        if Z.shape[0] > most or not self._keeps_panels:
+    def values_at_few(self, Z: Matrix) -> Array | None:
+        """A padded row of values for each of Z's few, if our own rows can be kept in panels."""
+        if not self._keeps_panels:
             return None
         z = self._place(Z)
         if self._is_off_grid(z):
-            return self._next_version.values_at_few(Z, terms_per_vector)
+            return self._next_version.values_at_few(Z)
         if self._points.is_binary and not z.is_binary:
             return None
         values = np.empty((Z.shape[0], len(self._panels.norms)))
@@ -166,11 +150,12 @@ class TiledGram(TiledRows, CrossGram, PartialGram):
         return self._panels_of(self._all_rows, self._threads)
 
     def cross(self, Z: Matrix) -> Array:
-        if (values := self.values_at_few(Z)) is not None:
+        if Z.shape[0] <= policy.PACKED_NEW_ROWS and (values := self.values_at_few(Z)) is not None:
             return values[:, : self.X.shape[0]].T
         if self.has_huge_rows or (self.has_long_rows and Z.shape[0] <= policy.FEW_NEW_ROWS):
-            has_own_norms = self._centre is None
-            return self._cross_unpacked(dense(Z)) if has_own_norms else self._next_version.cross(Z)
+            if self._centre is not None:  # Our norms are then not those of X.
+                return self._next_version.cross(Z)
+            return self._cross_unpacked(dense(Z))
         z, count = self._place(Z), Z.shape[0]
         if self._is_off_grid(z):
             return self._next_version.cross(Z)

@@ -245,7 +245,7 @@ def metric_loop(kind: TileKind) -> int:
 
     dtype = kind.dtype
     rows = [dtype, np.int32, np.int64, np.int32, int]
-    return native(trace, [dtype, int, dtype, dtype, *rows, np.int64, int, dtype])
+    return native(trace, [dtype, int, dtype, dtype, *rows, np.int64, int, dtype], is_kept=True)
 
 
 @functools.cache
@@ -266,7 +266,7 @@ def row_loop(kind: TileKind) -> int:
 
     dtype = kind.dtype
     rows = [dtype, np.int32, np.int64, np.int32, int]
-    return native(trace, [dtype, int, int, dtype, dtype, *rows, int, dtype, int])
+    return native(trace, [dtype, int, int, dtype, dtype, *rows, int, dtype, int], is_kept=True)
 
 
 @functools.cache

@@ -10,11 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from kerneltrick._core import policy
-from kerneltrick._core.gram.base import (
-    FLOAT32,
-    FLOAT64,
-    Precision,
-)
+from kerneltrick._core.gram.base import FLOAT32, FLOAT64, Precision
 from kerneltrick._core.gram.formula import FormulaGram
 from kerneltrick._core.gram.rounding import CUTOFF, is_summed_in_blocks
 from kerneltrick._core.gram.rows import (
@@ -29,12 +25,7 @@ from kerneltrick._core.gram.rows import (
 )
 from kerneltrick._core.gram.tiles import drivers, microkernels, packed
 from kerneltrick._core.gram.tiles.grids import Grid, grids_for, on_grid
-from kerneltrick._core.gram.tiles.microkernels import (
-    PANEL_BYTES,
-    DistanceForm,
-    RowFormat,
-    TileKind,
-)
+from kerneltrick._core.gram.tiles.microkernels import PANEL_BYTES, DistanceForm, RowFormat, TileKind
 from kerneltrick._core.policy import Method
 from kerneltrick._core.runtime.arrays import Array, Matrix
 from kerneltrick._core.runtime.lazy import cached
@@ -116,7 +107,8 @@ class TiledRows(FormulaGram):
 
         entries = len(self._points.rows.values) / max(1, X.shape[0])
         self._packing_cost = entries * (policy.SPARSE_PACKING_COST if self._is_sparse else 1)
-        self._value_bytes = entries * (1 if is_binary else dtype.itemsize)
+        self.value_bytes = entries * (1 if is_binary else dtype.itemsize)
+        """What one value reads of a panel."""
         register_cost = policy.tile_register_cost(
             entries=entries,
             columns=self._points.rows.width,

@@ -25,7 +25,9 @@ class TiledExpansion(Expansion):
         # Read-only arrays, as from a memory map, would be compiled for anew.
         self._terms = Terms(*(np.require(array, requirements=["C", "W"]) for array in terms))
         count = vectors.shape[0]
-        self._terms_per_vector = len(terms.coef) / max(1, count)
+        self._most_packed = policy.most_packed_rows(
+            value_bytes=self._gram.value_bytes, terms_per_vector=len(terms.coef) / max(1, count)
+        )
         entries = vectors.size / max(1, count) if sparse.issparse(vectors) else vectors.shape[1]
         self.cycles_per_row = (
             count * self._gram.cost / 2
@@ -53,13 +55,13 @@ class TiledExpansion(Expansion):
         return self._gram.schedule(self._terms, with_magnitudes=False)
 
     def sums(self, Z: Data, rows: slice | Array) -> Array:
-        is_few = Z.shape[0] <= policy.FEW_NEW_ROWS
+        batch = Z.shape[0]  # A few rows of a large batch do not repay a path of their own.
         Z = self._embedding.embed(rows_at(Z, rows))
-        if (values := self._gram.values_at_few(Z, self._terms_per_vector)) is not None:
+        if batch <= self._most_packed and (values := self._gram.values_at_few(Z)) is not None:
             out = np.zeros((self._terms.sums, len(values)))
             add_up(values, self._schedule, out)
             return out
-        if self._avoids_panels or (self._wastes_lanes and is_few):
+        if self._avoids_panels or (self._wastes_lanes and batch <= policy.FEW_NEW_ROWS):
             return self._coef @ self._gram.cross(Z)
         gram, placed = self._gram.with_rows(Z)
         return gram.evaluate(self._schedule, placed)[0]

@@ -7,9 +7,7 @@ would take as long as solving them. So none is kept, and the check computes them
 import numpy as np
 
 from kerneltrick._core import policy
-from kerneltrick._core.gram.tiles.lazy_block import written_ahead
 from kerneltrick._core.policy import Method
-from kerneltrick._core.solver.methods.block import improve
 from kerneltrick._core.solver.state import Descent, Ending, SolverState
 
 
@@ -27,26 +25,17 @@ class OneRoundDescent(Descent):
         if start.any():
             gradient.update(start)
             values = gradient.values
-        K, lazy = self._block(variables.rows)
-        goal = state.tightening * state.tolerance.loosest
+        everyone = np.arange(n)
         limit = min(state.steps_left, policy.ONE_ROUND_STEPS * n)
-        everyone, before = np.arange(n), variables.beta.copy()
-        with written_ahead(lazy, lambda: everyone, helpers=gradient.threads - 1):
-            steps, methods = improve(
-                K.ravel(),
-                everyone,
-                variables,
-                state.point,
-                values,
-                goal,
-                limit,
-                None,
-                lazy,
-            )
-        state.steps += steps
-        state.methods |= Method(methods)
-        rows_used = n if lazy is None else int(np.count_nonzero(variables.beta != before))
-        gradient.kernel_values += n * rows_used
+        _, steps = self._optimise_block(
+            everyone,
+            variables,
+            state.point,
+            values,
+            tol=state.tightening * state.tolerance.loosest,
+            limit=limit,
+            likely_order=lambda: everyone,
+        )
         if steps < limit:
             gradient.forget()
             return Ending.DONE

@@ -15,13 +15,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kerneltrick._core import policy
-from kerneltrick._core.gram.tiles.lazy_block import written_ahead
 from kerneltrick._core.policy import Method
 from kerneltrick._core.runtime.arrays import Array, distinct
 from kerneltrick._core.runtime.jit import jit
 from kerneltrick._core.runtime.threads import stop_if_cancelled
 from kerneltrick._core.solver.methods.active import Active, ActiveSet, RemoteGram
-from kerneltrick._core.solver.methods.block import NewtonPlan, improve
+from kerneltrick._core.solver.methods.block import NewtonPlan
 from kerneltrick._core.solver.methods.selection import find_slacks
 from kerneltrick._core.solver.problem import Variables
 from kerneltrick._core.solver.state import Descent, Ending, SolverState
@@ -81,7 +80,7 @@ class WorkingSetDescent(Descent):
 
     def begin(self) -> Ending:
         state = self.state
-        is_large = len(state.gradient.rows) >= 2 * self._pace.first_stage
+        is_large = self._pace.has_stages(len(state.gradient.rows))
         if is_large and state.settings.shrinking and not state.variables.beta.any():
             return self._descend_in_stages()
         state.gradient.update(state.coef())
@@ -258,25 +257,19 @@ class WorkingSetDescent(Descent):
     ) -> tuple[Array, _Outcome]:
         """Optimise a working set. Return how far each variable moved, and a summary."""
         state, variables, values = self.state, active.variables, active.sums[0]
-        K, lazy = self._block(variables.rows[chosen])
         newton = None
         if not state.gradient.is_in_float32:  # A float32 block is too coarse to factorise.
             newton = NewtonPlan(goes_first=state.planner.starts_with_newton)
-        order = functools.partial(self._worst_first, active, chosen)
-        with written_ahead(lazy, order, helpers=state.gradient.threads - 1):
-            steps, methods = improve(
-                K.ravel(),
-                chosen,
-                variables,
-                active.point,
-                values,
-                tol,
-                state.steps_left,
-                newton,
-                lazy,
-            )
-        state.steps += steps
-        state.methods |= Method(methods)
+        K, steps = self._optimise_block(
+            chosen,
+            variables,
+            active.point,
+            values,
+            tol=tol,
+            limit=state.steps_left,
+            likely_order=functools.partial(self._worst_first, active, chosen),
+            newton=newton,
+        )
 
         change = np.empty(len(chosen))
         outcome = _Outcome(
@@ -290,8 +283,6 @@ class WorkingSetDescent(Descent):
                 change,
             )
         )
-        used_all = lazy is None or methods & Method.NEWTON
-        state.gradient.kernel_values += (len(chosen) if used_all else outcome.n_moved) * len(chosen)
         diagonal = K.diagonal()[:: 1 + len(chosen) // policy.DIAGONAL_SAMPLE]
         stride = outcome.largest_change * float(diagonal.sum()) / len(diagonal)
         state.planner.see_round(len(chosen), steps, outcome.n_free, stride / state.gradient_scale)
