@@ -1,6 +1,5 @@
 """Computing a block's rows on demand, and reading a move from them, change no bit of a fit."""
 
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal

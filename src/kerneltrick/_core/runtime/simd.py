@@ -14,6 +14,7 @@ import functools
 import hashlib
 import inspect
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -329,10 +330,15 @@ def steps(start: Any, stop: Value, step: int = 1) -> Iterator[Any]:
     last_block.terminator.set_metadata("llvm.loop", _LoopHints(builder.module))
 
 
+def when(condition: Value) -> AbstractContextManager[object]:
+    """A run-time `if`, as a `with` statement."""
+    return condition.builder.if_then(condition.ir)
+
+
 def cases(value: Any, options: Sequence[int]) -> Iterator[int]:
     """A run-time `match`: the body of the `for` statement is traced once for each option."""
     for option in options:
-        with value.builder.if_then((value == option).ir):
+        with when(value == option):
             yield option
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerneltrick._core.gram.rounding import CHUNK, FEATURE_BLOCK, REPAIRED_SHARE
+from kerneltrick._core.gram.rounding import CHUNK, FEATURE_BLOCK
 from kerneltrick._core.gram.rows import FlatRows
 from kerneltrick._core.gram.tiles.microkernels import (
     PANEL_BYTES,
@@ -48,8 +48,8 @@ class Plan(NamedTuple):
     numbers: Array
     strip: int
     is_binary: bool
-    repairs: bool
-    """Whether to recompute sparse distances that cancellation has spoiled."""
+    repair: int
+    """What recomputes sparse distances that cancellation has spoiled, or 0."""
 
 
 @helper
@@ -130,18 +130,6 @@ def _unpack(
 
 
 @helper
-def _sparse_distance(x: FlatRows, i: int, z: FlatRows, j: int) -> float:
-    a, b, total = x.starts[i], z.starts[j], 0.0
-    while a < x.starts[i + 1] or b < z.starts[j + 1]:
-        left = x.columns[a] if a < x.starts[i + 1] else x.width
-        right = z.columns[b] if b < z.starts[j + 1] else x.width
-        difference = (x.values[a] if left <= right else 0) - (z.values[b] if right <= left else 0)
-        total += difference * difference
-        a, b = a + (left <= right), b + (right <= left)
-    return total
-
-
-@helper
 def _fill_tile(
     plan: Plan,
     x: Points,
@@ -156,12 +144,11 @@ def _fill_tile(
     # fmt: off
     call(plan.metric, tile, width, x.norms, norms, rows.values, rows.columns, rows.starts, slots,
          rows.width, chunk, len(chunk), panel)
+    if plan.repair:
+        call(plan.repair, tile, width, chunk, len(chunk), x.norms, rows.values, rows.columns,
+             rows.starts, members, len(members), z.norms, z.rows.values, z.rows.columns,
+             z.rows.starts)
     # fmt: on
-    if plan.repairs:
-        for i in range(len(chunk)):
-            for lane in range(len(members)):
-                if tile[i * width + lane] < REPAIRED_SHARE * (x.norms[chunk[i]] + norms[lane]):
-                    tile[i * width + lane] = _sparse_distance(rows, chunk[i], z.rows, members[lane])
     call(plan.formula, tile, len(chunk) * width, plan.numbers)
 
 

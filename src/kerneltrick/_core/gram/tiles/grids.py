@@ -22,7 +22,7 @@ from kerneltrick._core.gram.rounding import UNIT
 from kerneltrick._core.gram.rows import FlatRows, has_few_ones, most_entries, rows_of
 from kerneltrick._core.runtime import integer_dot
 from kerneltrick._core.runtime.arrays import Array, Matrix, offsets_of, read_only
-from kerneltrick._core.runtime.integer_dot import BYTE, SHORT, SUM_BITS
+from kerneltrick._core.runtime.integer_dot import BYTE, SHORT
 from kerneltrick._core.runtime.jit import helper, jit
 from kerneltrick._core.runtime.simd import REGISTER_BYTES
 from kerneltrick._core.runtime.threads import for_ranges
@@ -179,6 +179,7 @@ class _Recipe(NamedTuple):
     word_shift: int
     """The logarithm of the integers in a word."""
     bias: int
+    is_in_float32: bool
 
 
 @helper
@@ -206,20 +207,29 @@ def _scatter(
         integers[np.uint64(((at - word) << shift) + columns[k])] = np.int32(q[k])
 
 
+@helper
+def _write_word(bits: int, shift: int, integers: Array, at: int) -> None:
+    for k in range(1 << shift):
+        integers[(at << shift) + k] = bits >> k * BYTE * integers.itemsize
+
+
 @jit
 def _encode(
     rows: FlatRows,
     recipe: _Recipe,
-    out: FlatRows,
-    integers: Array,
-    norms: Array,
+    out: tuple[Array, Array, Array, Array],
     start: int,
     stop: int,
 ) -> None:
-    """`integers` is a view of `out.values`. A row that is not on the grid gets a norm of NaN."""
+    """A row that is not on the grid gets a norm of NaN.
+
+    Words are written only as integers, so that one compilation serves both precisions.
+    """
+    integers, word_columns, word_starts, norms = out
+    shift = recipe.word_shift
     scratch, q = np.empty(recipe.block_features), np.empty(recipe.block_features)
     for row in range(start, stop):
-        at, first, last = out.starts[row], rows.starts[row], rows.starts[row + 1]
+        at, first, last = word_starts[row], rows.starts[row], rows.starts[row + 1]
         norm = error = 0.0
         for entry in range(first, max(last, first + 1), recipe.block_features):
             count = min(recipe.block_features, last - entry)
@@ -234,20 +244,21 @@ def _encode(
             norm += squared
             error += dot(x, 0, x, 0, count) if dot(q, 0, q, 0, count) <= _LARGEST_SUM else np.inf
 
-            out.values[at + STEP_WORD] = step
             if rows.is_sparse:
-                columns = rows.columns[first:last]
-                _scatter(q, columns, recipe.word_shift, integers, out.columns, at)
+                _scatter(q, rows.columns[first:last], shift, integers, word_columns, at)
             else:
-                block = integers[(at + HEADER_WORDS) << recipe.word_shift :]
+                block = integers[(at + HEADER_WORDS) << shift :]
                 for k in range(count):
                     block[k] = np.int32(q[k])
+            step_bits = np.float64(step).view(np.int64)
+            if recipe.is_in_float32:
+                step_bits = np.int64(np.float32(step).view(np.int32))
+            _write_word(int(step_bits), shift, integers, at + STEP_WORD)
             if recipe.bias:
                 total = 0
                 for k in range(count):
-                    total += recipe.bias * int(q[k])
-                for byte in range(SUM_BITS // BYTE):
-                    integers[((at + START_WORD) << recipe.word_shift) + byte] = total >> BYTE * byte
+                    total += int(q[k])
+                _write_word(recipe.bias * total, shift, integers, at + START_WORD)
             at += HEADER_WORDS + recipe.block_words
         norms[row] = norm if error <= recipe.tolerance**2 * norm < np.inf else np.nan
 
@@ -260,7 +271,6 @@ def on_grid(
     starts = offsets_of(_word_counts(rows, grid, count, threads))
     words, norms = np.zeros(starts[-1], grid.dtype), np.empty(count)
     columns = np.empty(len(words) if rows.is_sparse else 0, np.int32)
-    out = FlatRows(words, columns, starts, grid.width(rows), rows.is_sparse)
     longest, limits = most_entries(rows), _LIMITS[bits]
     recipe = _Recipe(
         centre=np.zeros(longest) if centre is None else centre,
@@ -272,9 +282,11 @@ def on_grid(
         block_words=grid.packing.block_words,
         word_shift=grid.per_word.bit_length() - 1,
         bias=integer_dot.BYTE_BIAS if bits == BYTE else 0,
+        is_in_float32=grid.dtype == FLOAT32,
     )
-    integers, cycles = words.view(limits.dtype), policy.ENCODING_CYCLES * len(rows.values)
-    for_ranges(
-        lambda a, b: _encode(rows, recipe, out, integers, norms, a, b), count, cycles, threads
-    )
-    return out._replace(values=read_only(words), columns=read_only(columns)), norms
+    out = words.view(limits.dtype), columns, starts, norms
+    cycles = policy.ENCODING_CYCLES * len(rows.values)
+    for_ranges(lambda a, b: _encode(rows, recipe, out, a, b), count, cycles, threads)
+    return FlatRows(
+        read_only(words), read_only(columns), starts, grid.width(rows), rows.is_sparse
+    ), norms

@@ -26,6 +26,7 @@ from kerneltrick._core.gram.rows import (
 from kerneltrick._core.gram.tiles import drivers, microkernels, packed
 from kerneltrick._core.gram.tiles.grids import Grid, grids_for, on_grid
 from kerneltrick._core.gram.tiles.microkernels import PANEL_BYTES, DistanceForm, RowFormat, TileKind
+from kerneltrick._core.gram.tiles.repairs import repair_loop
 from kerneltrick._core.policy import Method
 from kerneltrick._core.runtime.arrays import Array, Matrix
 from kerneltrick._core.runtime.lazy import cached
@@ -171,7 +172,7 @@ class TiledRows(FormulaGram):
             np.array(numbers, self.dtype),
             microkernels.strip_width(self.dtype),
             self._points.is_binary,
-            self._recomputes,
+            repair_loop() if self._recomputes else 0,
         )
 
     def _points_of(self, rows: FlatRows, threads: int) -> drivers.Points:
@@ -200,7 +201,8 @@ class TiledRows(FormulaGram):
         if z.is_binary or not self._points.is_binary:
             return self._plan
         metric = microkernels.metric_loop(self._kind._replace(row_format=RowFormat.SPARSE))
-        return self._plan._replace(metric=metric, is_binary=False, repairs=self._repairs)
+        repair = repair_loop() if self._repairs else 0
+        return self._plan._replace(metric=metric, is_binary=False, repair=repair)
 
     def _panels_shape(self, count: int) -> tuple[int, int]:
         """The panels that so many targets fill, and the size of each if it has every column."""
