@@ -440,9 +440,10 @@ FEWEST_ROUNDED_FEATURES = 128
 MOST_ROUNDED_VARIABLES = 20_000
 """The bound on a rounded sum's error grows with its terms. With many support vectors, it leaves so
 many rows in doubt that their float64 check costs more than rounding has saved."""
-ROUNDED_TRIAL_ROWS, CROWDED_SHARE, ROUNDED_DOUBT = 300, 0.98, 1.5
-"""So after this many kernel rows, rounding is given up if this share of the variables still moves,
-or if that many terms would bound the error only to this multiple of the gradient's scale."""
+ROUNDED_TRIAL_ROWS, CROWDED_SHARE = 300, 0.98
+"""So after this many kernel rows, rounding is given up if this share of the variables moves."""
+DOUBTFUL_SHARE, ROUNDED_DOUBT = 0.75, 1.5
+"""Or this share, if so many terms would bound the error only to this many times the gradient."""
 ERROR_SAMPLE = 32
 """The rows at which that bound is judged."""
 ROUNDED_COST_SHARE = 0.25
@@ -470,7 +471,8 @@ def tries_rounded_rows(*, variables: int, rows: int, cost: float) -> bool:
 def gives_up_rounded_rows(*, variables: int, violators: int, terms: int, error: float) -> bool:
     """`error` is a typical bound for the `terms` so far, over the gradient's scale."""
     moving = terms + violators
-    return moving > CROWDED_SHARE * variables or error * moving > ROUNDED_DOUBT * terms
+    is_doubtful = error * moving > ROUNDED_DOUBT * terms
+    return moving > (DOUBTFUL_SHARE if is_doubtful else CROWDED_SHARE) * variables
 
 
 # Neighbourhoods, for a kernel that fades with distance

@@ -23,7 +23,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _CORE = Path(__file__).parents[1]
 _PACKAGE = _CORE.parent
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 @functools.cache
@@ -151,12 +151,21 @@ class _HelperCompiler(Compiler):
         super().__init__(typing, target, _LinkOnlyLibrary(target.codegen(), "helper"), *arguments)
 
 
-def helper(function: Function) -> Function:
+def helper(function: Function, **options: bool) -> Function:
     """Compile a function that only compiled code may call."""
     if config.DISABLE_JIT:
         return function
-    dispatcher = njit(no_cpython_wrapper=True, pipeline_class=_HelperCompiler, **_OPTIONS)(function)
+    options |= {**_OPTIONS, "no_cpython_wrapper": True}
+    dispatcher = njit(pipeline_class=_HelperCompiler, **options)(function)
     # Numba would compile another copy for each constant that is passed.
     template = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, kws: template(tuple(map(unliteral, args)), kws)
     return cast(Function, dispatcher)
+
+
+def borrowing_helper(function: Function) -> Function:
+    """A `helper` that makes and returns no array, and so need not count references to its own.
+
+    Each count is an atomic instruction, which Numba often keeps in a function that branches.
+    """
+    return helper(function, _nrt=False)

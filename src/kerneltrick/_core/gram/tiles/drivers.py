@@ -25,7 +25,7 @@ from kerneltrick._core.gram.tiles.schedule import (
     write_single_runs,
 )
 from kerneltrick._core.runtime.arrays import Array
-from kerneltrick._core.runtime.jit import helper, jit
+from kerneltrick._core.runtime.jit import borrowing_helper, helper, jit
 from kerneltrick._core.runtime.simd import REGISTER_BYTES, call
 from kerneltrick._core.runtime.vectors import add_scaled, copy, fill, zeros_like
 
@@ -80,7 +80,7 @@ def _next_panel(tile: Array, targets: Array, at: int) -> tuple[Array, int]:
     return targets[at : at + width], width
 
 
-@helper
+@borrowing_helper
 def _pack_dense(rows: FlatRows, members: Array, strip: int, panel: Array) -> None:
     # A block of features at a time, so that its part of the panel stays in the first-level cache.
     for first in range(0, rows.width, FEATURE_BLOCK):
@@ -91,7 +91,7 @@ def _pack_dense(rows: FlatRows, members: Array, strip: int, panel: Array) -> Non
                 panel[np.uint64(at + k * strip)] = rows.values[np.uint64(start + k)]
 
 
-@helper
+@borrowing_helper
 def pack(
     plan: Plan, points: Points, members: Array, width: int, panel: Array, norms: Array, slots: Array
 ) -> None:
@@ -114,7 +114,7 @@ def pack(
                 panel[np.uint64(slot * width + lane)] = rows.values[entry]
 
 
-@helper
+@borrowing_helper
 def _unpack(
     plan: Plan, rows: FlatRows, members: Array, width: int, panel: Array, slots: Array
 ) -> None:
@@ -129,7 +129,7 @@ def _unpack(
         fill(panel, 0, 0.0, (used + 1) * width // (panel.itemsize if plan.is_binary else 1) + 1)
 
 
-@helper
+@borrowing_helper
 def _fill_tile(
     plan: Plan,
     x: Points,
@@ -152,7 +152,7 @@ def _fill_tile(
     call(plan.formula, tile, len(chunk) * width, plan.numbers)
 
 
-@helper
+@borrowing_helper
 def _report(totals: Array, held: int, targets: int, out: Array, at: int) -> None:
     """Add a panel's totals to `out`, from its column `at`."""
     _, count, stride = out.shape

@@ -23,7 +23,7 @@ from kerneltrick._core.gram.rows import FlatRows, has_few_ones, most_entries, ro
 from kerneltrick._core.runtime import integer_dot
 from kerneltrick._core.runtime.arrays import Array, Matrix, offsets_of, read_only
 from kerneltrick._core.runtime.integer_dot import BYTE, SHORT
-from kerneltrick._core.runtime.jit import helper, jit
+from kerneltrick._core.runtime.jit import borrowing_helper, jit
 from kerneltrick._core.runtime.simd import REGISTER_BYTES
 from kerneltrick._core.runtime.threads import for_ranges
 from kerneltrick._core.runtime.vectors import dot, largest_size
@@ -182,7 +182,7 @@ class _Recipe(NamedTuple):
     is_in_float32: bool
 
 
-@helper
+@borrowing_helper
 def _round(x: Array, step: float, recipe: _Recipe, q: Array) -> None:
     """Write the nearest multiples of the step to `q`, and leave their errors in `x`."""
     inverse, lowest, highest = 1 / step, recipe.lowest, recipe.highest
@@ -191,7 +191,7 @@ def _round(x: Array, step: float, recipe: _Recipe, q: Array) -> None:
         x[k] -= step * q[k]
 
 
-@helper
+@borrowing_helper
 def _scatter(
     q: Array, columns: Array, shift: int, integers: Array, word_columns: Array, at: int
 ) -> None:
@@ -207,7 +207,7 @@ def _scatter(
         integers[np.uint64(((at - word) << shift) + columns[k])] = np.int32(q[k])
 
 
-@helper
+@borrowing_helper
 def _write_word(bits: int, shift: int, integers: Array, at: int) -> None:
     for k in range(1 << shift):
         integers[(at << shift) + k] = bits >> k * BYTE * integers.itemsize

@@ -18,7 +18,7 @@ from kerneltrick._core.gram.tiles.drivers import Points
 from kerneltrick._core.gram.tiles.microkernels import PANEL_BYTES
 from kerneltrick._core.gram.tiles.packed import Panels, compute_row
 from kerneltrick._core.runtime.arrays import Array
-from kerneltrick._core.runtime.jit import helper, jit
+from kerneltrick._core.runtime.jit import borrowing_helper, helper, jit
 from kerneltrick._core.runtime.threads import in_background
 from kerneltrick._core.runtime.vectors import copy, fill, is_signalled, signal, zeros_like
 
@@ -44,17 +44,17 @@ def new_scratch(block: LazyBlock) -> Array:
 @jit
 def write_diagonal(block: LazyBlock, diagonal: Array) -> None:
     """The whole matrix's `diagonal` is NaN until a block has needed a value, and then keeps it."""
+    panels, points, rows, K = block.panels, block.points, block.rows, block.K
     scratch = new_scratch(block)
     width = PANEL_BYTES // scratch.itemsize
-    for v in range(len(block.rows)):
-        row, panel = block.rows[v], v // width
-        if np.isnan(diagonal[row]):
-            compute_row(block.panels, block.points, row, panel, panel + 1, scratch)
-            diagonal[row] = scratch[v - panel * width]
-        block.K[v, v] = diagonal[row]
+    for v in range(len(rows)):
+        if np.isnan(diagonal[rows[v]]):
+            compute_row(panels, points, rows[v], v // width, v // width + 1, scratch)
+            diagonal[rows[v]] = scratch[v % width]
+        K[v, v] = diagonal[rows[v]]
 
 
-@helper
+@borrowing_helper
 def write_row(block: LazyBlock, v: int, scratch: Array) -> None:
     count, stride = block.K.shape
     compute_row(block.panels, block.points, block.rows[v], 0, len(block.panels.values), scratch)

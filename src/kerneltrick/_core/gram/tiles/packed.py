@@ -14,7 +14,7 @@ from kerneltrick._core.gram.tiles.drivers import Plan, Points, pack
 from kerneltrick._core.gram.tiles.microkernels import PANEL_BYTES, sum_of_terms
 from kerneltrick._core.gram.tiles.schedule import START, STOP, TOTAL, Schedule
 from kerneltrick._core.runtime.arrays import Array, aligned
-from kerneltrick._core.runtime.jit import helper, jit
+from kerneltrick._core.runtime.jit import borrowing_helper, jit
 from kerneltrick._core.runtime.simd import call
 from kerneltrick._core.runtime.vectors import fill
 
@@ -49,7 +49,7 @@ def fill_panels(panels: Panels, points: Points, rows: Array, first: int, last: i
         pack(panels.plan, points, members, width, panel, panels.norms[p * width :], panels.slots)
 
 
-@helper
+@borrowing_helper
 def compute_row(panels: Panels, x: Points, row: int, first: int, last: int, out: Array) -> None:
     """One row's values at a range of panels, from the start of `out`."""
     plan, rows = panels.plan, x.rows

@@ -14,7 +14,7 @@ import numpy as np
 from kerneltrick._core.gram.base import Precision, Terms
 from kerneltrick._core.gram.rounding import CHUNK
 from kerneltrick._core.runtime.arrays import Array, offsets_of
-from kerneltrick._core.runtime.jit import helper
+from kerneltrick._core.runtime.jit import borrowing_helper
 
 TOTAL, START, STOP = range(3)
 """The columns of `Schedule.runs`."""
@@ -56,7 +56,7 @@ def schedule_of(terms: Terms, sources: int, dtype: Precision, totals: int) -> Sc
     return Schedule(terms.sums, totals, terms.positions, coef, runs.copy(), offsets_of(sizes))
 
 
-@helper
+@borrowing_helper
 def put_positive_first(sources: Array, coef: Array, new_sources: Array, new_coef: Array) -> None:
     first, last = 0, len(sources) - 1
     for k in range(len(sources)):
@@ -66,7 +66,7 @@ def put_positive_first(sources: Array, coef: Array, new_sources: Array, new_coef
         first, last = first + 1 - is_negative, last - is_negative
 
 
-@helper
+@borrowing_helper
 def write_single_runs(coef: Array, count: int, totals: int, runs: Array, offsets: Array) -> None:
     """For the first `count` of a single sum's terms. If they go by sign, the positive are first."""
     cut = count
