@@ -124,6 +124,17 @@ def test_cache_changes_no_bit(layout, budget):
         assert_array_equal(*squares)
 
 
+@pytest.mark.parametrize("layout", ["dense", "sparse"])
+@pytest.mark.parametrize("budget", [0, 50_000, 10**7])
+def test_a_cache_sums_as_the_tiles_do_unless_those_go_by_sign(layout, budget):
+    gram = TiledGram(Polynomial(3, 1, 0.1), rows(layout), 1).as_float32()
+    cache, rng = CachedGram(gram, np.arange(333), budget), np.random.default_rng(0)
+    for _ in range(12):
+        terms = rng.integers(0, 333, 110), rng.normal(size=110)
+        targets = np.sort(rng.permutation(333)[:150])
+        assert_array_equal(product(cache, *terms, targets), product(gram, *terms, targets))
+
+
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_skipping_distant_rows_changes_nothing(container):
     rng = np.random.default_rng(0)

@@ -67,6 +67,7 @@ def test_keeping_panels_changes_no_bit(monkeypatch, layout, sums):
 def test_estimates_come_with_their_true_magnitudes(kernel, sums):
     rng = np.random.default_rng(0)
     X, Z, coef = rows(rng, "dense", 333), rows(rng, "dense", 70), coefficients(rng, sums, 333)
-    estimates, errors = TiledExpansion(kernel, X, Terms.of(coef), 1).estimator.sums(Z, slice(0, 70))
+    rough = TiledExpansion(kernel, X, Terms.of(coef), 1).rough_sums
+    estimates, errors = rough.sums(Z, slice(0, 70))
     assert_allclose(errors.magnitudes, abs(coef) @ abs(kernel(X, Z)), rtol=1e-5)
     assert_allclose(estimates, coef @ kernel(X, Z), atol=1e-6 * errors.magnitudes.max())

@@ -4,11 +4,7 @@ import numpy as np
 
 from kerneltrick._core import policy
 from kerneltrick._core.gram.rounding import CHUNK
-from kerneltrick._core.gram.tiles.microkernels import (
-    MOST_PANEL_ROWS,
-    PANEL_BYTES,
-    add_terms,
-)
+from kerneltrick._core.gram.tiles.microkernels import MOST_PANEL_ROWS, PANEL_BYTES, add_terms
 from kerneltrick._core.runtime.arrays import Array, read_only
 from kerneltrick._core.runtime.jit import helper, jit
 from kerneltrick._core.runtime.threads import for_ranges

@@ -167,7 +167,7 @@ class Machine:
 
         count = len(winners)
         is_large = policy.votes_in_float32(rows=count, cycles_per_row=expansion.cycles_per_row)
-        if is_large and isinstance(expansion, TiledExpansion) and (rough := expansion.estimator):
+        if is_large and isinstance(expansion, TiledExpansion) and (rough := expansion.rough_sums):
 
             def in_float32(start: int, stop: int) -> None:
                 sums, errors = rough.sums(Z, slice(start, stop))

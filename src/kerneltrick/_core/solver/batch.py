@@ -66,7 +66,7 @@ def solve(
 def _working_matrix(gram: Gram, largest: Problems) -> Gram:
     """What descents use, in a batch with this largest problem."""
     rows = largest.variables.rows
-    distinct_rows = 1 + int(np.count_nonzero(rows[1:] != rows[:-1]))
+    distinct_rows = len(distinct(rows)[0])
     if policy.tries_rounded_rows(variables=len(rows), rows=distinct_rows, cost=gram.cost):
         return gram.as_rounded()
     return gram.as_float32()

@@ -100,11 +100,11 @@ def _count_words(rows: FlatRows, per_word: int, counts: Array, start: int, stop:
         counts[row] = HEADER_WORDS + count
 
 
-def _word_counts(rows: FlatRows, grid: Grid, count: int, threads: int) -> Array:
-    """For each of the first `count` rows."""
+def _word_counts(rows: FlatRows, grid: Grid, threads: int) -> Array:
+    count = len(rows.starts) - 1
     counts = np.full(count, grid.width(rows))
     if rows.is_sparse:
-        cycles = rows.starts[count]
+        cycles = len(rows.values)
         for_ranges(
             lambda a, b: _count_words(rows, grid.per_word, counts, a, b), count, cycles, threads
         )
@@ -144,7 +144,7 @@ def _pays(grid: Grid, rows: FlatRows) -> bool:
         is_sparse=rows.is_sparse,
         register_bytes=REGISTER_BYTES,
     )
-    words = float(_word_counts(rows, grid, count, 1).mean())
+    words = float(_word_counts(rows, grid, 1).mean())
     gain = cost(entries=len(rows.values) / count) / cost(entries=words, word_cost=grid.word_cost)
     return gain > policy.GRID_GAIN
 
@@ -268,7 +268,7 @@ def on_grid(
 ) -> tuple[FlatRows, Array]:
     """The words of `rows - centre`, and the norms that those rows had: NaN if off the grid."""
     count, bits = len(rows.starts) - 1, grid.packing.bits
-    starts = offsets_of(_word_counts(rows, grid, count, threads))
+    starts = offsets_of(_word_counts(rows, grid, threads))
     words, norms = np.zeros(starts[-1], grid.dtype), np.empty(count)
     columns = np.empty(len(words) if rows.is_sparse else 0, np.int32)
     longest, limits = most_entries(rows), _LIMITS[bits]

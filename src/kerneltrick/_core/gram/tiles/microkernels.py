@@ -92,10 +92,10 @@ class _IntegerSums(_RealSums):
         return integer_dot(total, z.like(x).as_integers(self._bits), z.as_integers(self._bits))
 
     def end(self, total: Traced, source: Traced, targets: Callable[[int], Traced]) -> Traced:
-        steps = targets(STEP_WORD) * source[STEP_WORD]
-        if total.lanes > steps.lanes:  # A float64 word has two sums.
+        scale = targets(STEP_WORD) * source[STEP_WORD]
+        if total.lanes > scale.lanes:  # A float64 word has two sums.
             total = total.picked(range(0, total.lanes, 2)) + total.picked(range(1, total.lanes, 2))
-        return total.as_reals(source) * steps
+        return total.as_reals(source) * scale
 
 
 def _counts_zeros(method: DistanceForm | Metric) -> bool:

@@ -67,20 +67,20 @@ class TiledExpansion(Expansion):
         return gram.evaluate(self._schedule, placed)[0]
 
     @cached
-    def estimator(self) -> "Estimator | None":
+    def rough_sums(self) -> "RoughSums | None":
         """If float32 can be trusted. Ask for it before the threads start, so that one makes it."""
         if self._avoids_panels:
             return None
         gram = self._gram.as_rounded()
         if Method.ROUNDED_ROWS in gram.integers:
-            rounded = Estimator(gram, self._embedding, self._terms)
+            rounded = RoughSums(gram, self._embedding, self._terms)
             if rounded.decides_most_rows():
                 return rounded
             gram = self._gram.as_float32()
-        return None if gram is self._gram else Estimator(gram, self._embedding, self._terms)
+        return None if gram is self._gram else RoughSums(gram, self._embedding, self._terms)
 
 
-class Estimator:
+class RoughSums:
     """The sums in float32, with bounds on their errors."""
 
     def __init__(self, gram: TiledGram, embedding: Embedding, terms: Terms) -> None:
